@@ -1,0 +1,110 @@
+// oxpool through the C ABI of the shared library.
+#include <oxpool.h>
+
+#include "../algorithm_rows.hpp"
+#include "../queue_rows.hpp"
+#include "../timer_rows.hpp"
+
+using namespace bench;
+
+static void expect_ok(oxpool_status_t status) {
+    if (status != OXPOOL_OK) fail(oxpool_strerror(status));
+}
+
+using Handle = std::unique_ptr<oxpool_t, decltype(&oxpool_destroy)>;
+
+static Handle create(oxpool_config_t *config) {
+    oxpool_t *pool = nullptr;
+    expect_ok(oxpool_create(config, &pool));
+    oxpool_config_free(config);
+    size_t started = 0;
+    expect_ok(oxpool_prestart(pool, &started));
+    return Handle(pool, oxpool_destroy);
+}
+
+class Future {
+public:
+    Future() = default;
+    explicit Future(oxpool_future_t *future) : future_(future) {}
+
+    // Consumes the future, as std::future::get does, so that freeing it is timed.
+    uintptr_t get() {
+        void *result = nullptr;
+        expect_ok(oxpool_future_wait(future_.get(), OXPOOL_FOREVER, &result));
+        future_.reset();
+        return reinterpret_cast<uintptr_t>(result);
+    }
+    bool cancel() { return oxpool_future_cancel(future_.get()); }
+
+private:
+    struct Free {
+        void operator()(oxpool_future_t *future) const { oxpool_future_free(future); }
+    };
+    std::unique_ptr<oxpool_future_t, Free> future_;
+};
+
+class Executor {
+public:
+    explicit Executor(const Shape &shape) : pool_(create(configure(shape))) {}
+
+    template <class T> void execute(T &task) {
+        auto run = [](void *arg) { static_cast<T *>(arg)->run(); };
+        expect_ok(oxpool_execute(pool_.get(), run, &task, nullptr));
+    }
+    template <class Call> Future submit(Call &call) {
+        oxpool_future_t *future = nullptr;
+        expect_ok(oxpool_submit(pool_.get(), invoke<Call>, &call, nullptr, &future));
+        return Future(future);
+    }
+    template <class Call> Future schedule(int64_t delay_ns, Call &call) {
+        oxpool_future_t *future = nullptr;
+        expect_ok(oxpool_schedule(pool_.get(), delay_ns, invoke<Call>, &call, nullptr, &future));
+        return Future(future);
+    }
+
+private:
+    template <class Call> static void *invoke(void *call) {
+        return reinterpret_cast<void *>((*static_cast<Call *>(call))());
+    }
+
+    static oxpool_config_t *configure(const Shape &shape) {
+        if (shape.when_full == WhenFull::unbounded) return oxpool_config_fixed(shape.workers);
+        oxpool_config_t *config = oxpool_config_new(shape.workers, shape.workers, shape.capacity);
+        bool block = shape.when_full == WhenFull::block;
+        expect_ok(oxpool_config_set_rejection(config,
+                                              block ? OXPOOL_POLICY_BLOCK : OXPOOL_POLICY_CALLER_RUNS));
+        return config;
+    }
+
+    Handle pool_;
+};
+
+class ForkJoin {
+public:
+    explicit ForkJoin(size_t workers) : pool_(create(oxpool_config_fork_join(workers))) {}
+
+    template <class Work> void enter(Work work) {
+        join(work, [] {});
+    }
+    template <class A, class B> void join(A a, B b) {
+        expect_ok(oxpool_join(pool_.get(), invoke<A>, &a, invoke<B>, &b));
+    }
+    template <class A, class B> void join_from_outside(A a, B b) { join(a, b); }
+    template <class Body> void for_each(size_t length, Body body) {
+        auto run_range = [](void *arg, size_t begin, size_t end) {
+            for (size_t i = begin; i < end; ++i) (*static_cast<Body *>(arg))(i);
+        };
+        expect_ok(oxpool_parallel_for(pool_.get(), 0, length, run_range, &body));
+    }
+
+private:
+    template <class Side> static void invoke(void *side) { (*static_cast<Side *>(side))(); }
+
+    Handle pool_;
+};
+
+int main() {
+    return serve({queue_rows<Executor>(), timer_rows<Executor>(), join_rows<ForkJoin>(),
+                  algorithm_rows<ForkJoin>(),
+                  Rows{{"bounded", bounded<Executor>}, {"loop", loop<ForkJoin>}}});
+}
