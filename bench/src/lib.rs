@@ -1,0 +1,10 @@
+//! The benchmark workloads in Rust, generic over a small pool adapter. They mirror `cpp/`.
+
+#![forbid(unsafe_code)]
+
+pub mod algorithm_rows;
+pub mod fork_join_rows;
+pub mod protocol;
+pub mod queue_rows;
+pub mod timer_rows;
+mod work;
