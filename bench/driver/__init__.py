@@ -1,0 +1,1 @@
+"""Runs oxpool and its peers side by side, and judges the ratios."""

@@ -1,0 +1,195 @@
+"""The rows for Rust, C and C++, with their peers and targets."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from ..model import BUILD_DIR, Case, Comparison, Contender, Family, Limit, Metric, Params, Ratio
+
+C, RUST, CPP = "oxpool", "oxpool-rust", "oxpool-cpp"
+QUEUE_PEERS = (
+    *("jdk-linked", "jdk-transfer", "jdk-forkjoin"),
+    *("onetbb", "glib", "asio", "rayon", "threadpool"),
+)
+BOUNDED_PEERS = ("jdk-array", "jdk-linked")
+TIMER_PEERS = ("jdk-scheduled",)
+C_JOIN_PEERS = ("onetbb", "jdk-forkjoin")
+
+SHAPES = ((1, 1), (1, 2), (4, 8), (1, 64))
+"""Submitters and workers."""
+CPUS = len(os.sched_getaffinity(0))
+BUDGET_SECONDS = 0.15
+MILLION = 1_000_000
+BYTES = Metric("bytes", "B")
+
+
+def contenders() -> Iterator[Contender]:
+    for name in (C, CPP, "onetbb", "glib", "asio"):
+        yield Contender(name, [BUILD_DIR / "bin" / name], make_target=name)
+    cargo_output = BUILD_DIR / "cargo" / "release"
+    yield Contender(RUST, [cargo_output / RUST], make_target=RUST)
+    for name in ("rayon", "threadpool"):
+        yield Contender(name, [cargo_output / "peers", name], make_target="rust-peers")
+    # The throughput collector, with a heap that need not grow; no sampling thread while idle.
+    flags = ("-XX:+UseParallelGC", "-Xms1g", "-Xmn512m", "-XX:-UsePerfData")
+    java = (BUILD_DIR / "jdk" / "bin" / "java", *flags, "-cp", BUILD_DIR / "classes", "Contender")
+    for kind in ("linked", "transfer", "array", "forkjoin", "scheduled"):
+        yield Contender(f"jdk-{kind}", [*java, kind], make_target="jdk", warm_ups=3)
+
+
+def through_c(
+    peers: Sequence[str], must: float, goal: float, also: Sequence[str] = (RUST,)
+) -> list[Comparison]:
+    """The targets apply to the C ABI; the other fronts are shown beside it."""
+    judged = Comparison(C, peers, Ratio(must), Ratio(goal))
+    return [judged, *(Comparison(front, peers) for front in also)]
+
+
+def throughput(row: str, label: str, params: Params, comparisons: Sequence[Comparison]) -> Case:
+    workload = row.replace("-", "_")
+    return Case(row, label, workload, params, comparisons, budget_seconds=BUDGET_SECONDS)
+
+
+def throughput_cases() -> Iterator[Case]:
+    floods: dict[str, Params] = {
+        f"{submitters}x{workers}": {"submitters": submitters, "workers": workers, "count": MILLION}
+        for submitters, workers in SHAPES
+    }
+    for shape, params in floods.items():
+        yield throughput("flood", shape, params, through_c(QUEUE_PEERS, 2, 4, also=(RUST, CPP)))
+    for policy in ("block", "caller_runs"):
+        for shape, params in floods.items():
+            bounded: Params = {**params, "capacity": 1024, "policy": policy}
+            yield throughput(
+                "bounded", f"{policy} {shape}", bounded, through_c(BOUNDED_PEERS, 2, 4)
+            )
+    yield throughput("futures", "", {"workers": 2, "count": 200_000}, through_c(QUEUE_PEERS, 2, 3))
+    of_limit = Metric("percent_of_limit", "%", higher_is_better=True)
+    yield throughput(
+        "small-work",
+        "",
+        # A step is five cycles, so a task is 1.2 us at 4.2 GHz.
+        {"workers": 2, "steps": 1000, "count": 100_000},
+        [
+            Comparison(C, QUEUE_PEERS, must=Ratio(1)),
+            Comparison(RUST, QUEUE_PEERS),
+            Comparison(C, QUEUE_PEERS, goal=Limit(90), metric=of_limit, note="of the limit"),
+        ],
+    )
+    yield throughput(
+        "round-trip", "", {"workers": 2, "count": 50_000}, through_c(QUEUE_PEERS, 2, 5)
+    )
+
+
+def footprint_cases() -> Iterator[Case]:
+    beside_glib = [
+        Comparison(C, ["glib"], Ratio(1 / 1.25), Ratio(1), Metric(key), note)
+        for key, note in (("latency_ns", "latency"), ("cpu_ns", "CPU"))
+    ]
+    everyone = (RUST, *QUEUE_PEERS)
+    yield Case(
+        "trickle", "", "trickle", {"workers": 2, "count": 300}, beside_glib, bystanders=everyone
+    )
+    yield Case(
+        "idle",
+        "CPU",
+        "idle",
+        {"workers": 8},
+        [Comparison(C, QUEUE_PEERS, Limit(0), metric=Metric("cpu_ns_per_second", "ns/s"))],
+        scaled=(),
+        warm_up=False,
+        max_rounds=1,
+        bystanders=everyone,
+    )
+    yield Case(
+        "memory",
+        "per task",
+        "memory",
+        {"count": MILLION},
+        [
+            Comparison(C, QUEUE_PEERS, Limit(40), Limit(32), BYTES),
+            Comparison(RUST, QUEUE_PEERS, metric=BYTES),
+        ],
+        fresh_process=True,
+        warm_up=False,
+        max_rounds=1,
+    )
+
+
+def timer_cases() -> Iterator[Case]:
+    params = {"workers": 2, "pending": MILLION, "count": 500_000}
+    sizes = ("pending", "count")
+    yield Case("timers", "among 1M", "timers", params, through_c(TIMER_PEERS, 2, 4), sizes)
+    yield Case(
+        "timers",
+        "memory",
+        "timers",
+        {**params, "count": 1},
+        [Comparison(C, TIMER_PEERS, Limit(150), metric=BYTES)],
+        scaled=["pending"],
+        fresh_process=True,
+        warm_up=False,
+        max_rounds=1,
+    )
+    for label, pending in (("100k", 100_000), ("1M", MILLION), ("10M", 10 * MILLION)):
+        yield Case(
+            "timer-growth",
+            label,
+            "timers",
+            {**params, "pending": pending},
+            [Comparison(C)],
+            sizes,
+            fresh_process=True,
+            warm_up=False,
+            max_rounds=2,
+        )
+    punctual = {"workers": 2, "delay_ns": 2 * MILLION, "count": 100}
+    yield Case("lateness", "2 ms", "lateness", punctual, through_c(TIMER_PEERS, 2, 3.5))
+
+
+def inside(
+    row: str, label: str, workload: str, params: Params, lines: Sequence[Comparison], scaled: str
+) -> Case:
+    return Case(row, label, workload, {"workers": CPUS, **params}, lines, [scaled])
+
+
+def fork_join_cases() -> Iterator[Case]:
+    for row, lines in (
+        ("join-rust", [Comparison(RUST, ["rayon"], Ratio(1.5), Ratio(2.5))]),
+        ("join-c", [Comparison(front, C_JOIN_PEERS, Ratio(5), Ratio(10)) for front in (C, CPP)]),
+    ):
+        yield inside(row, "fib(30)", "fib", {"n": 30, "repeats": 3}, lines, "repeats")
+        yield inside(row, "tree sum", "tree_sum", {"nodes": MILLION, "repeats": 3}, lines, "nodes")
+
+    for size, length, repeats, goal in (
+        ("short", 1000, 4000, Ratio(2)),
+        ("long", MILLION, 8, None),
+    ):
+        lines = [Comparison(front, ["rayon", "onetbb"], Ratio(1), goal) for front in (RUST, C)]
+        for load in ("even", "skewed"):
+            params: Params = {"length": length, "repeats": repeats, "load": load}
+            yield inside("loops", f"{size} {load}", "loop", params, lines, "length")
+
+    entering = [Comparison(RUST, ["rayon"]), Comparison(C, C_JOIN_PEERS)]
+    yield throughput("enter", "", {"workers": CPUS, "count": 20_000}, entering)
+
+
+def algorithm_cases() -> Iterator[Case]:
+    lines = [Comparison(RUST, ["rayon"], Ratio(1)), Comparison(C, ["onetbb"], Ratio(1))]
+    for label, workload, params, scaled in (
+        ("merge sort", "merge_sort", {"keys": 10 * MILLION, "repeats": 1}, "keys"),
+        ("13 queens", "queens", {"n": 13, "repeats": 2}, "repeats"),
+        ("tree search", "tree_search", {"roots": 20_000, "repeats": 2}, "roots"),
+    ):
+        yield inside("algorithms", label, workload, params, lines, scaled)
+
+
+FAMILY = Family(
+    contenders=list(contenders()),
+    cases=[
+        *throughput_cases(),
+        *footprint_cases(),
+        *timer_cases(),
+        *fork_join_cases(),
+        *algorithm_cases(),
+    ],
+)
