@@ -1,0 +1,198 @@
+//! Timers, and the thread that notices when they are due.
+//!
+//! The clock thread only moves timers from `pending` to `due`, where workers find them. Since it
+//! runs no task, a timer is noticed on time whatever the workers are doing.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use super::admission::Route;
+use super::{Engine, Locked};
+use crate::sync::{Deadline, Parker};
+use crate::task::{CellRef, Kind, Place, Task};
+use crate::timer::{TimerHeap, Timing, nanos, next_due};
+use crate::{Error, Refused, State, host, sys};
+
+#[derive(Default)]
+pub(super) struct Timers {
+    pub(super) pending: TimerHeap,
+    pub(super) due: TimerHeap,
+    pub(super) queues_turn: bool,
+    pub(super) clock: Option<Waker>,
+    /// The clock looks at `pending` again no later than this.
+    clock_wakes_at: u64,
+    last_sequence: u32,
+}
+
+impl Timers {
+    fn add_pending(&mut self, cell: CellRef) {
+        cell.move_to(Place::PendingTimers);
+        self.pending.push(cell);
+    }
+
+    /// Returns the clock if it must be woken to notice this due time.
+    fn alert_clock(&mut self, due: u64) -> Option<Waker> {
+        (due < self.clock_wakes_at).then(|| {
+            self.clock_wakes_at = due;
+            self.clock.clone()
+        })?
+    }
+
+    fn add_due(&mut self, cell: CellRef) {
+        cell.move_to(Place::DueTimers);
+        self.due.push(cell);
+    }
+
+    pub(super) fn take_due(&mut self) -> Option<Task> {
+        self.due.pop().map(leaving)
+    }
+
+    pub(super) fn take_all_due(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
+        self.due.take_if(wanted).into_iter().map(leaving).collect()
+    }
+
+    pub(super) fn take_pending(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
+        self.pending.take_if(wanted).into_iter().map(leaving).collect()
+    }
+}
+
+fn leaving(cell: CellRef) -> Task {
+    cell.move_to(Place::Nowhere);
+    Task::Cell(cell)
+}
+
+/// The parts of a timer's task.
+fn timer(task: &Task) -> (&CellRef, &Timing) {
+    task.cell().and_then(|cell| Some((cell, Timing::of(cell)?))).expect("the task is a timer")
+}
+
+impl Engine {
+    /// The time on the scale that timers use.
+    pub(crate) fn now(&self) -> u64 {
+        nanos(self.epoch.elapsed())
+    }
+
+    fn deadline_at(&self, time: u64) -> Deadline {
+        Deadline::since(self.epoch, Duration::from_nanos(time))
+    }
+
+    /// Accepts a timer. `now` is the time from which its delay was counted.
+    pub(crate) fn schedule(&self, task: Task, now: u64) -> Result<(), Refused<Task>> {
+        let mut control = loop {
+            if let Err(error) = self.check_process() {
+                return Err(Refused { error, task });
+            }
+            let mut control = self.control.lock();
+            let ready = control.check_open().and_then(|()| {
+                if control.timers.pending.reserve() { Ok(()) } else { Err(Error::NoMemory) }
+            });
+            if ready.is_ok() && control.timers.clock.is_some() {
+                break control;
+            }
+            let started = ready.and_then(|()| {
+                // It looks at the timers as soon as it runs, so it needs no waking before that.
+                (control.timers.clock, control.timers.clock_wakes_at) =
+                    (Some(Waker::noop().clone()), 0);
+                control.crew.unjoined += 1;
+                drop(control);
+                self.spawn_clock()
+            });
+            if let Err(error) = started {
+                return Err(Refused { error, task });
+            }
+        };
+
+        let (_, timing) = timer(&task);
+        let due = timing.due();
+        control.accepted += 1;
+        control.timers.last_sequence = control.timers.last_sequence.wrapping_add(1);
+        timing.set_sequence(control.timers.last_sequence);
+        let Task::Cell(cell) = task else { unreachable!("a timer has a cell") };
+        control.timers.add_pending(cell);
+        if due <= now {
+            Locked::new(self, control).promote_timers(now);
+            return Ok(());
+        }
+        let clock = control.timers.alert_clock(due);
+        if control.crew.workers < control.limits.core {
+            // Now rather than when it is due, which would make it late.
+            Locked::new(self, control).start_worker();
+        } else {
+            drop(control);
+        }
+        clock.into_iter().for_each(Waker::wake);
+        Ok(())
+    }
+
+    /// Schedules a periodic timer again, or gives it back if its series is over.
+    pub(super) fn schedule_next_run(&self, task: Task) -> Result<(), Task> {
+        if self.check_process().is_err() {
+            return Err(task);
+        }
+        let ((cell, timing), now) = (timer(&task), self.now());
+        let due = next_due(cell.kind, self.timer_rules.catch_up, timing.period, timing.due(), now);
+        let mut locked = self.lock();
+        let goes_on = match locked.control.state {
+            State::Running => !locked.control.broken,
+            State::Shutdown => self.timer_rules.periodic_after_shutdown,
+            _ => false,
+        };
+        if !goes_on || cell.stop_requested() {
+            return Err(task);
+        }
+        timing.set_due(due);
+        let Task::Cell(cell) = task else { unreachable!("a timer has a cell") };
+        locked.control.timers.queues_turn = true;
+        if due <= now {
+            // It needs no new worker, since this one is about to be free.
+            locked.promote_timers(due);
+            locked.control.timers.add_due(cell);
+        } else {
+            locked.control.timers.add_pending(cell);
+            locked.after.wake_all(locked.control.timers.alert_clock(due));
+        }
+        Ok(())
+    }
+
+    /// The whole of the clock thread.
+    pub(super) fn keep_time(&self) {
+        let parker = Parker::new();
+        self.control.lock().timers.clock = Some(parker.waker());
+        host::detached(|| {
+            loop {
+                let mut locked = self.lock();
+                if locked.control.state >= State::Tidying {
+                    return;
+                }
+                locked.promote_due_timers();
+                let next = locked.control.timers.pending.next_due();
+                locked.control.timers.clock_wakes_at = next.unwrap_or(u64::MAX);
+                drop(locked);
+                sys::punctually(|| {
+                    parker.park(next.map_or(Deadline::NEVER, |at| self.deadline_at(at)))
+                });
+            }
+        });
+    }
+}
+
+impl Locked<'_> {
+    /// Makes the timers that are due at `now` runnable. Each gets a new worker wherever a
+    /// submission would.
+    pub(super) fn promote_timers(&mut self, now: u64) {
+        while self.control.timers.pending.next_due().is_some_and(|due| due <= now) {
+            if self.engine.route_while_open(&mut self.control) == Route::NewWorker {
+                self.start_worker();
+            }
+            let timers = &mut self.control.timers;
+            timers.pending.pop().into_iter().for_each(|cell| timers.add_due(cell));
+        }
+    }
+
+    /// Promotes what the clock thread has not got round to.
+    pub(super) fn promote_due_timers(&mut self) {
+        if !self.control.timers.pending.is_empty() {
+            self.promote_timers(self.engine.now());
+        }
+    }
+}

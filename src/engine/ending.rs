@@ -1,0 +1,184 @@
+//! Running a task, and ending one that ran or never will.
+
+use super::{Engine, Frame, Locked};
+use crate::stats::Total;
+use crate::task::{CellRef, Place, Task};
+use crate::{Error, Failure, Outcome, State};
+
+/// What is left to do for a task whose user code is over. A periodic timer that goes on leaves
+/// nothing.
+#[derive(Default)]
+pub(super) struct Ended {
+    pub(super) total: Option<Total>,
+    pub(super) cell: Option<CellRef>,
+}
+
+impl Engine {
+    /// Runs the hooks, the body and the job's `end`.
+    #[inline(always)]
+    pub(super) fn run(&self, frame: &Frame, mut task: Task) -> Ended {
+        frame.set_cell(task.cell());
+        if let Some(hook) = &self.hooks.before_task {
+            frame.guard(|| hook(task.info()));
+        }
+        let result = frame.call(|| task.run());
+        let ended =
+            if result.is_ok() && self.hooks.after_task.is_none() && !task.kind().is_periodic() {
+                self.end(frame, task, Ok(()))
+            } else {
+                self.conclude(frame, task, result.map_err(Error::Failed))
+            };
+        frame.set_cell(None);
+        ended
+    }
+
+    #[inline(never)]
+    fn conclude(&self, frame: &Frame, mut task: Task, result: Result<(), Error>) -> Ended {
+        let outcome = result.as_ref().copied();
+        if let Some(hook) = &self.hooks.after_task {
+            frame.guard(|| hook(task.info(), outcome));
+        }
+        if !task.kind().is_periodic() {
+            return self.end_reporting(frame, task, outcome);
+        }
+        if let Err(Error::Failed(failure)) = outcome {
+            self.hooks.error_handler.report(failure, Some(task.info()));
+            if !self.timer_rules.continue_after_failure {
+                return self.end(frame, task, outcome);
+            }
+        }
+        match self.schedule_next_run(task) {
+            Ok(()) => Ended::default(),
+            Err(task) => self.end(frame, task, Err(&Error::Cancelled)),
+        }
+    }
+
+    #[inline(always)]
+    fn end(&self, frame: &Frame, task: Task, outcome: Outcome<'_>) -> Ended {
+        Ended { total: Some(Total::of(outcome)), cell: task.end(outcome, |code| frame.guard(code)) }
+    }
+
+    /// Ends a task, and sees to it that a failure reaches the future's owner or the error handler.
+    pub(super) fn end_reporting(
+        &self,
+        frame: &Frame,
+        mut task: Task,
+        outcome: Outcome<'_>,
+    ) -> Ended {
+        if let (Err(error), Total::Failed) = (outcome, Total::of(outcome)) {
+            let failure = match error {
+                Error::Failed(failure) => failure.clone(),
+                other => Failure::new(other.to_string()),
+            };
+            let errors = &self.hooks.error_handler;
+            match task.cell().filter(|cell| !cell.is_abandoned()) {
+                Some(cell) => cell.report_if_unread(errors.clone(), failure),
+                None => errors.report(&failure, Some(task.info())),
+            }
+        }
+        self.end(frame, task, outcome)
+    }
+
+    pub(super) fn settle(&self, cell: Option<CellRef>) {
+        if let Some(cell) = cell {
+            cell.seal().settle(&self.hooks.error_handler);
+        }
+    }
+
+    /// Ends a task that will not run, and that has been counted.
+    pub(super) fn end_unrun(&self, task: Task, error: &Error) {
+        self.enter_callback(|frame| {
+            frame.set_cell(task.cell());
+            let ended = self.end_reporting(frame, task, Err(error));
+            frame.set_cell(None);
+            self.settle(ended.cell);
+        });
+    }
+
+    /// Runs a task on this thread, which has been counted as an outsider for it.
+    pub(super) fn run_as_outsider(&self, task: Task) {
+        let uncounted = self.enter_task(None, |frame| {
+            let ended = self.run(frame, task);
+            if ended.cell.is_none() || self.check_process().is_err() {
+                return ended.total;
+            }
+            ended.total.into_iter().for_each(|total| self.control.lock().tally.add(total, 1));
+            self.settle(ended.cell);
+            None
+        });
+        self.leave_as_outsider(uncounted);
+    }
+
+    fn leave_as_outsider(&self, uncounted: Option<Total>) {
+        if self.check_process().is_err() {
+            return;
+        }
+        let mut control = self.control.lock();
+        uncounted.into_iter().for_each(|total| control.tally.add(total, 1));
+        control.outsiders -= 1;
+        if control.state != State::Running || !control.idle_watchers.is_empty() {
+            drop(Locked::new(self, control));
+        }
+    }
+
+    /// Ends the task now if it is waiting. Otherwise asks it to stop, and returns false.
+    pub(crate) fn cancel(&self, cell: &CellRef) -> bool {
+        let mut locked = self.lock();
+        if cell.claim_fork() {
+            locked.give_up_all([Task::Cell(cell.clone())], 0, &Error::Cancelled).finish();
+        } else if let Some(task) = locked.withdraw(cell) {
+            locked.give_up(task, &Error::Cancelled).finish();
+        } else {
+            // Under the lock, so that a periodic timer cannot be scheduled again without seeing it.
+            cell.request_stop();
+            drop(locked);
+            cell.wake_sleepers();
+            return false;
+        }
+        true
+    }
+}
+
+impl<'a> Locked<'a> {
+    /// Takes a task out of turn, if it is in the queue or among the timers.
+    pub(super) fn withdraw(&mut self, cell: &CellRef) -> Option<Task> {
+        let heap = match cell.place() {
+            Place::Queue => return Some(self.queue().withdraw(cell)),
+            Place::PendingTimers => &mut self.control.timers.pending,
+            Place::DueTimers => &mut self.control.timers.due,
+            Place::Nowhere | Place::Withdrawn | Place::Deque => return None,
+        };
+        cell.move_to(Place::Nowhere);
+        Some(Task::Cell(heap.remove(cell)))
+    }
+
+    pub(super) fn give_up<'e>(self, task: Task, error: &'e Error) -> GivenUp<'a, 'e, [Task; 1]> {
+        self.give_up_all([task], 1, error)
+    }
+
+    /// Counts tasks that will never run, and unlocks. The pool is not idle until they have ended.
+    pub(super) fn give_up_all<'e, T>(
+        mut self,
+        tasks: T,
+        count: usize,
+        error: &'e Error,
+    ) -> GivenUp<'a, 'e, T> {
+        self.control.tally.add(Total::of(Err(error)), count);
+        self.control.outsiders += 1;
+        GivenUp { engine: self.engine, tasks, error }
+    }
+}
+
+#[must_use]
+pub(super) struct GivenUp<'a, 'e, T> {
+    engine: &'a Engine,
+    tasks: T,
+    error: &'e Error,
+}
+
+impl<T: IntoIterator<Item = Task>> GivenUp<'_, '_, T> {
+    pub(super) fn finish(self) {
+        self.tasks.into_iter().for_each(|task| self.engine.end_unrun(task, self.error));
+        self.engine.leave_as_outsider(None);
+    }
+}

@@ -1,0 +1,335 @@
+//! Making, finding and running forks.
+
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::{Engine, Frame};
+use crate::Error;
+use crate::fork_join::{Deque, Entry, Lineage};
+use crate::stats::Total;
+use crate::sync::atomic::{Ordering::SeqCst, fence};
+use crate::task::{CellRef, Kind, Place, Task};
+
+/// The deques of the threads that have forked. A copy is cheap, and can be read without a lock.
+#[derive(Clone, Default)]
+pub(super) struct Deques(Arc<[Arc<Deque>]>);
+
+impl Deques {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn update(&mut self, current: &Self) {
+        if !Arc::ptr_eq(&self.0, &current.0) {
+            self.clone_from(current);
+        }
+    }
+
+    pub(super) fn have_forks(&self) -> bool {
+        self.0.iter().any(|deque| !deque.is_empty())
+    }
+
+    /// Asks to hear of the next fork, and says whether there is one already.
+    pub(super) fn watch(&self) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        self.0.iter().for_each(|deque| deque.set_wanted(true));
+        fence(SeqCst);
+        self.have_forks()
+    }
+
+    /// Steals the oldest fork of some deque, if it descends from `ancestor` or none is given.
+    pub(super) fn steal(&self, ancestor: Option<&Lineage>) -> Option<Fork> {
+        // Thieves start at different places. Their stacks are a source of difference at no cost.
+        let start = (&raw const ancestor).addr() / 4096 % self.0.len().max(1);
+        let (before, after) = self.0.split_at(start);
+        // SAFETY: an entry is valid while it is in a deque, and a stolen one is the thief's.
+        after.iter().chain(before).find_map(|deque| unsafe {
+            deque.steal(|entry| Fork::claim(entry, ancestor)).map(|entry| Fork::from_entry(entry))
+        })
+    }
+}
+
+/// The start of a fork that borrows from a stack. Its maker waits until it has ended.
+pub(crate) struct Borrowed {
+    kind: &'static BorrowedKind,
+    origin: *const Frame,
+    /// For a side of a join, made when it is taken by anyone but its own join.
+    lineage: UnsafeCell<ManuallyDrop<Option<Arc<Lineage>>>>,
+}
+
+pub(crate) struct BorrowedKind {
+    pub(crate) run: unsafe fn(NonNull<Borrowed>, &Frame),
+    /// Otherwise it is a fork of the scope that its origin stands for.
+    pub(crate) is_side_of_join: bool,
+}
+
+impl Borrowed {
+    #[inline(always)]
+    pub(crate) fn new(kind: &'static BorrowedKind, origin: *const Frame) -> Self {
+        Self { kind, origin, lineage: UnsafeCell::new(ManuallyDrop::new(None)) }
+    }
+
+    /// What to wait for, once this side of a join was found missing from the deque.
+    ///
+    /// # Safety
+    /// It has been taken from the deque. The caller may drop the result only after it has ended.
+    pub(crate) unsafe fn lineage(&self) -> Arc<Lineage> {
+        // SAFETY: it was set under the deque's lock, and this copy takes over the field's count.
+        ManuallyDrop::into_inner(unsafe { self.lineage.get().read() }).expect("the fork was taken")
+    }
+}
+
+/// An entry of a deque. Cells are told apart by the lowest bit of the pointer.
+pub(super) enum Fork {
+    Borrowed(NonNull<Borrowed>),
+    Cell(CellRef),
+}
+
+pub(super) fn lineage_of(cell: &CellRef) -> Option<&Arc<Lineage>> {
+    // SAFETY: cells of this kind are made with their lineage.
+    (cell.kind == Kind::Fork).then(|| unsafe { cell.extra() })
+}
+
+impl Fork {
+    /// # Safety
+    /// The entry came from a deque. If it is a cell, its reference is taken over.
+    unsafe fn from_entry(entry: Entry) -> Self {
+        // SAFETY: entries are not null.
+        let pointer = unsafe { NonNull::new_unchecked(entry.map_addr(|address| address & !1)) };
+        match entry.addr() & 1 {
+            0 => Self::Borrowed(pointer.cast()),
+            // SAFETY: by the contract above.
+            _ => Self::Cell(unsafe { CellRef::from_raw(pointer.cast()) }),
+        }
+    }
+
+    /// Whether the entry is a cell that was taken out of turn.
+    ///
+    /// # Safety
+    /// Nobody else can take the entry during the call.
+    unsafe fn is_dead(entry: Entry) -> bool {
+        // SAFETY: the reference is only borrowed.
+        let fork = ManuallyDrop::new(unsafe { Self::from_entry(entry) });
+        matches!(&*fork, Self::Cell(cell) if cell.place() != Place::Deque)
+    }
+
+    /// Decides whether to take an entry, and prepares it if so. Dead ones are always taken.
+    ///
+    /// # Safety
+    /// Nobody else can take the entry during the call.
+    unsafe fn claim(entry: Entry, ancestor: Option<&Lineage>) -> bool {
+        let is_wanted = |lineage: Option<&Arc<Lineage>>| {
+            ancestor.is_none_or(|ancestor| lineage.is_some_and(|own| own.descends_from(ancestor)))
+        };
+        // SAFETY: the reference is only borrowed. A borrowed fork and its origin are alive, and its
+        // maker reads the field only after it has found the entry gone.
+        unsafe {
+            match &*ManuallyDrop::new(Self::from_entry(entry)) {
+                Self::Cell(cell) => Self::is_dead(entry) || is_wanted(lineage_of(cell)),
+                Self::Borrowed(fork) => {
+                    let (fork, origin) = (fork.as_ref(), &*fork.as_ref().origin);
+                    let wanted = is_wanted(origin.lineage.as_ref());
+                    if wanted && fork.kind.is_side_of_join {
+                        **fork.lineage.get() = Some(origin.new_lineage());
+                    }
+                    wanted
+                }
+            }
+        }
+    }
+}
+
+/// Lets a deque that is short of room forget a dead entry.
+fn release_if_dead(entry: Entry) -> bool {
+    // SAFETY: the deque calls this under its lock, and forgets the entry if it returns true.
+    unsafe { Fork::is_dead(entry).then(|| Fork::from_entry(entry)).is_some() }
+}
+
+impl Frame {
+    /// Makes a borrowed fork visible to the other workers.
+    ///
+    /// # Safety
+    /// The fork and its origin stay alive until it has been popped or has ended.
+    #[inline(always)]
+    pub(crate) unsafe fn push_fork(&self, deque: &Deque, fork: NonNull<Borrowed>) {
+        // SAFETY: a frame's deque belongs to its thread.
+        if unsafe { deque.push(fork.as_ptr().cast(), release_if_dead) } {
+            self.announce_fork(self.lineage.as_deref());
+        }
+    }
+
+    /// As [`push_fork`](Self::push_fork), for one of the many forks that a scope may get.
+    ///
+    /// # Safety
+    /// The same.
+    pub(crate) unsafe fn push_scoped_fork(&self, fork: NonNull<Borrowed>, scope: &Lineage) {
+        self.push_one_of_many(fork.as_ptr().cast(), Some(scope));
+    }
+
+    pub(crate) fn push_fork_cell(&self, cell: CellRef) {
+        cell.move_to(Place::Deque);
+        let entry = cell.into_raw().as_ptr().map_addr(|address| address | 1);
+        self.push_one_of_many(entry.cast(), self.lineage.as_deref());
+    }
+
+    fn push_one_of_many(&self, entry: Entry, lineage: Option<&Lineage>) {
+        let deque = self.deque();
+        // SAFETY: a frame's deque belongs to its thread.
+        let is_wanted = unsafe {
+            deque.expose_next();
+            deque.push(entry, release_if_dead)
+        };
+        if is_wanted {
+            self.announce_fork(lineage);
+        }
+    }
+
+    #[cold]
+    fn announce_fork(&self, lineage: Option<&Lineage>) {
+        if self.engine().check_process().is_ok() {
+            let deque = self.deque();
+            let mut locked = self.engine().lock();
+            deque.set_wanted(false);
+            lineage.into_iter().for_each(|lineage| locked.wake_joiners_of(lineage));
+        }
+    }
+
+    /// Takes this thread's newest fork that descends from `ancestor`.
+    pub(super) fn take_own_fork(&self, ancestor: &Lineage) -> Option<Fork> {
+        let deque = Some(self.deque()).filter(|deque| !deque.is_empty())?;
+        // SAFETY: a frame's deque belongs to its thread, and is locked while it shows an entry.
+        unsafe {
+            let entry = deque.take_newest(|entry| Fork::claim(entry, Some(ancestor)))?;
+            Some(Fork::from_entry(entry))
+        }
+    }
+
+    /// Puts back an entry that was popped in the hope of another, and takes `wanted` if it is
+    /// still there.
+    ///
+    /// # Safety
+    /// `popped` has just come from this frame's deque.
+    #[cold]
+    pub(crate) unsafe fn dig_out(&self, popped: Entry, wanted: NonNull<Borrowed>) -> bool {
+        self.push_one_of_many(popped, self.lineage.as_deref());
+        // SAFETY: a frame's deque belongs to its thread.
+        unsafe { self.deque().take_newest(|entry| entry == wanted.as_ptr().cast()).is_some() }
+    }
+
+    /// Runs a fork with a future here and now, unless somebody has taken it.
+    pub(crate) fn join_inline(&self, cell: &CellRef) {
+        if cell.claim_fork() {
+            // SAFETY: a frame's deque belongs to its thread, and is locked while it shows an entry.
+            unsafe {
+                while let Some(dead) = self.deque().pop_if(|entry| Fork::is_dead(entry)) {
+                    drop(Fork::from_entry(dead));
+                }
+            }
+            self.engine().run_fork_cell(cell.clone(), false);
+        }
+    }
+}
+
+impl Engine {
+    pub(super) fn open_deque(&self, deque: &Arc<Deque>) {
+        if self.check_process().is_ok() {
+            let deques = &mut self.lock().control.deques;
+            deques.0 = deques.0.iter().chain([deque]).cloned().collect();
+        }
+    }
+
+    #[cold]
+    pub(super) fn close_deque(&self, deque: &Arc<Deque>) {
+        if self.check_process().is_ok() {
+            self.run_leftover_forks(deque);
+            let deques = &mut self.lock().control.deques;
+            deques.0 =
+                deques.0.iter().filter(|other| !Arc::ptr_eq(other, deque)).cloned().collect();
+        }
+    }
+
+    /// Empties this thread's own deque, newest first.
+    pub(super) fn run_leftover_forks(&self, deque: &Deque) {
+        // SAFETY: the deque belongs to this thread, and is locked while it shows an entry.
+        unsafe {
+            while let Some(entry) = deque.pop_if(|entry| Fork::claim(entry, None)) {
+                self.run_fork(Fork::from_entry(entry), false);
+            }
+            deque.shrink();
+        }
+    }
+
+    pub(super) fn steal_and_run(&self, deques: &Deques) {
+        if let Some(fork) = deques.steal(None) {
+            self.run_fork(fork, true);
+        }
+    }
+
+    pub(super) fn run_fork(&self, fork: Fork, stolen: bool) {
+        match fork {
+            // SAFETY: the fork was claimed, so its maker waits for it.
+            Fork::Borrowed(fork) => unsafe { self.run_borrowed(fork, stolen) },
+            Fork::Cell(cell) if cell.claim_fork() => self.run_fork_cell(cell, stolen),
+            Fork::Cell(_) => {}
+        }
+    }
+
+    /// Runs the body of a fork, and counts it if it was stolen.
+    fn count_fork(&self, stolen: bool, run: impl FnOnce() -> Option<Total>) {
+        if stolen {
+            self.dispatch.lock().steals += 1;
+        }
+        if let (Some(total), true) = (run(), stolen && self.check_process().is_ok()) {
+            self.dispatch.lock().tally.add(total, 1);
+        }
+    }
+
+    /// # Safety
+    /// This thread has claimed the fork.
+    unsafe fn run_borrowed(&self, fork: NonNull<Borrowed>, stolen: bool) {
+        // SAFETY: the fork and its origin are alive until `run`, and until `finish_fork`.
+        let (run, origin, own) = unsafe {
+            let fork = fork.as_ref();
+            (fork.kind.run, &*fork.origin, (**fork.lineage.get()).clone())
+        };
+        let lineage = own.or_else(|| origin.lineage.clone()).expect("a scope has a lineage");
+        self.count_fork(stolen, || {
+            let result = self.enter_task(Some(Arc::clone(&lineage)), |frame| {
+                frame.continue_task_of(origin);
+                frame.call(|| {
+                    // SAFETY: it is called once, with the fork that it belongs to.
+                    unsafe { run(fork, frame) };
+                    Ok(())
+                })
+            });
+            let Err(failure) = result else { return Some(Total::Completed) };
+            if let Some(later) = lineage.fail(failure) {
+                self.hooks.error_handler.report(&later, None);
+            }
+            Some(Total::Failed)
+        });
+        lineage.finish_fork();
+    }
+
+    fn run_fork_cell(&self, cell: CellRef, stolen: bool) {
+        self.enter_task(lineage_of(&cell).cloned(), |frame| {
+            let mut ended_cell = None;
+            self.count_fork(stolen, || {
+                frame.set_cell(Some(&cell));
+                let mut task = Task::Cell(cell);
+                let result = frame.call(|| task.run()).map_err(Error::Failed);
+                let ended = self.end_reporting(frame, task, result.as_ref().copied());
+                frame.set_cell(None);
+                ended_cell = ended.cell;
+                ended.total
+            });
+            self.settle(ended_cell);
+        });
+    }
+}

@@ -1,0 +1,257 @@
+//! Reconfiguring, shutting down, and waiting for a pool.
+
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
+
+use super::{Engine, Locked};
+use crate::config::{Limits, Rejection};
+use crate::stats::Total;
+use crate::sync::{Deadline, Interrupts, Parker, Patience, back_off, wait_sliced};
+use crate::task::{Kind, Task};
+use crate::{Error, FOREVER, Invalid, Policy, State, Stats, TaskInfo};
+
+const IS_SERIAL: Invalid =
+    Invalid(&c"the sizes, capacity and policy of a single pool cannot be changed");
+
+/// A choice among the work that waits in a pool.
+#[derive(Clone, Copy)]
+pub(super) enum Waiting {
+    Nothing,
+    Queued,
+    /// Queued tasks and due timers.
+    Runnable,
+    /// Timers that are not due.
+    Pending,
+    All,
+}
+
+impl Engine {
+    fn lock_in_process(&self) -> Result<Locked<'_>, Error> {
+        self.check_process().map(|()| self.lock())
+    }
+
+    pub(crate) fn stats(&self) -> Result<Stats, Error> {
+        Ok(self.lock_in_process()?.stats())
+    }
+
+    /// Changes the limits in one step, or not at all.
+    pub(crate) fn change_limits(&self, change: impl FnOnce(&mut Limits)) -> Result<(), Error> {
+        let mut locked = self.lock_in_process()?;
+        let old = locked.control.limits;
+        let mut new = old;
+        change(&mut new);
+        new.check()?;
+        if self.serial && (new.core, new.max, new.capacity) != (old.core, old.max, old.capacity) {
+            return Err(IS_SERIAL.into());
+        }
+        locked.control.limits = new;
+        locked.control.recount_spares();
+        if new.keep_alive != old.keep_alive {
+            locked.wake_sleepers();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn set_rejection(&self, policy: Policy) -> Result<(), Error> {
+        let mut locked = self.lock_in_process()?;
+        if self.serial {
+            return Err(IS_SERIAL.into());
+        }
+        let old = std::mem::replace(&mut locked.control.rejection, Rejection::Policy(policy));
+        locked.release_blocked_submitters();
+        drop(locked);
+        self.call_back(|| drop(old));
+        Ok(())
+    }
+
+    pub(crate) fn prestart(&self) -> Result<usize, Error> {
+        for started in 0.. {
+            let mut locked = self.lock_in_process()?;
+            let has_use = locked.control.state == State::Running || locked.runnable() > 0;
+            if !has_use || locked.control.crew.workers >= locked.control.limits.core {
+                return Ok(started);
+            }
+            let needs_thread = locked.add_worker(None).is_err();
+            drop(locked);
+            if needs_thread && self.spawn_worker(None).is_err() {
+                break;
+            }
+            // Workers with a short keep-alive may leave as fast as they come.
+            if started + 1 >= self.control.lock().limits.core {
+                return Ok(started + 1);
+            }
+        }
+        Err(Error::NoThread)
+    }
+
+    pub(crate) fn shutdown(&self) -> Result<(), Error> {
+        let mut locked = self.lock_in_process()?;
+        if locked.control.state == State::Running {
+            locked.close(State::Shutdown);
+            let rules = self.timer_rules;
+            let ends = |kind: Kind| match kind.is_periodic() {
+                true => !rules.periodic_after_shutdown,
+                false => !rules.one_shots_after_shutdown,
+            };
+            // A one-shot that is due is no longer pending.
+            locked.promote_due_timers();
+            let mut timers = locked.control.timers.take_pending(ends);
+            timers.extend(
+                locked.control.timers.take_all_due(|kind| kind.is_periodic() && ends(kind)),
+            );
+            if !timers.is_empty() {
+                let count = timers.len();
+                locked.give_up_all(timers, count, &Error::Cancelled).finish();
+            }
+        }
+        Ok(())
+    }
+
+    /// Cancels the queued tasks, and with `stop` shuts down and cancels the timers too.
+    pub(crate) fn cancel_waiting(
+        &self,
+        stop: bool,
+        mut visit: impl FnMut(TaskInfo<'_>),
+    ) -> Result<usize, Error> {
+        let mut locked = self.lock_in_process()?;
+        if stop {
+            locked.close(State::Stop);
+            self.stopping.store(true, Release);
+            locked.after.wake_all(locked.control.stop_watchers.take_all());
+        }
+        let (tasks, count) = locked.take_waiting(if stop { Waiting::All } else { Waiting::Queued });
+        let tasks = tasks.map(|mut task| {
+            self.call_back(|| visit(task.info()));
+            task
+        });
+        if count > 0 {
+            locked.give_up_all(tasks, count, &Error::Cancelled).finish();
+        }
+        Ok(count)
+    }
+
+    pub(super) fn break_pool(&self) {
+        let mut locked = self.lock();
+        locked.control.broken = true;
+        locked.release_blocked_submitters();
+        let (tasks, count) = locked.take_waiting(Waiting::All);
+        locked.give_up_all(tasks, count, &Error::Broken).finish();
+    }
+
+    /// Takes the pool from tidying to terminated.
+    pub(super) fn terminate(&self) {
+        let hook = self.control.lock().terminated_hook.take();
+        if let Some(hook) = hook {
+            self.call_back(move || hook());
+        }
+        let mut locked = self.lock();
+        locked.control.state = State::Terminated;
+        locked.after.wake_all(locked.control.exit_watchers.take_all());
+    }
+
+    fn check_may_wait(&self) -> Result<(), Error> {
+        self.check_process()?;
+        if self.is_own_thread() { Err(Error::WouldDeadlock) } else { Ok(()) }
+    }
+
+    pub(crate) fn wait_idle(&self, timeout: Duration) -> Result<(), Error> {
+        self.check_may_wait()?;
+        wait_sliced(Deadline::after(timeout), Interrupts::Allowed, |slice| {
+            let (parker, mut locked) = (Parker::new(), self.lock());
+            locked.promote_due_timers();
+            if !locked.is_idle() {
+                locked.control.idle_watchers.add(parker.waker());
+                drop(locked);
+                let woken = Patience::new().spin(slice, || parker.is_woken()) || parker.park(slice);
+                if !woken && self.lock().control.idle_watchers.remove(&parker.waker()) {
+                    return None;
+                }
+            } else {
+                drop(locked);
+            }
+            back_off(|| self.searchers.all_settled());
+            Some(())
+        })
+    }
+
+    pub(crate) fn await_termination(
+        &self,
+        timeout: Duration,
+        interrupts: Interrupts,
+    ) -> Result<(), Error> {
+        self.check_may_wait()?;
+        wait_sliced(Deadline::after(timeout), interrupts, |slice| {
+            loop {
+                let mut control = self.control.lock();
+                let is_terminated = control.state == State::Terminated;
+                if is_terminated && control.crew.unjoined == 0 {
+                    return Some(());
+                }
+                if is_terminated && let Some(thread) = control.crew.exiting.pop() {
+                    drop(control);
+                    self.join_thread(thread, slice.left().unwrap_or(FOREVER)).then_some(())?;
+                    continue;
+                }
+                let parker = Parker::new();
+                control.exit_watchers.add(parker.waker());
+                drop(control);
+                if !parker.park(slice) {
+                    self.control.lock().exit_watchers.remove(&parker.waker());
+                    return None;
+                }
+            }
+        })
+    }
+}
+
+impl Locked<'_> {
+    fn close(&mut self, state: State) {
+        self.control.state = self.control.state.max(state);
+        self.release_blocked_submitters();
+    }
+
+    /// Takes out everything that waits in the chosen places, and says how much that is.
+    pub(super) fn take_waiting(
+        &mut self,
+        which: Waiting,
+    ) -> (impl Iterator<Item = Task> + use<>, usize) {
+        let mut timers = Vec::new();
+        if let Waiting::Runnable | Waiting::All = which {
+            timers = self.control.timers.take_all_due(|_| true);
+        }
+        if let Waiting::Pending | Waiting::All = which {
+            timers.append(&mut self.control.timers.take_pending(|_| true));
+        }
+        let takes_queue = !matches!(which, Waiting::Pending | Waiting::Nothing);
+        let count = timers.len() + if takes_queue { self.tasks_in_queue() } else { 0 };
+        (takes_queue.then(|| self.queue().drain()).into_iter().flatten().chain(timers), count)
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let (control, dispatch) = (&*self.control, &*self.dispatch);
+        let total = |total| control.tally.get(total) + dispatch.tally.get(total);
+        let accepted = control.accepted + dispatch.steals;
+        let unended = (accepted - control.tally.sum() - dispatch.tally.sum()) as usize;
+        let queued = self.tasks_in_queue().saturating_sub(self.engine.workers_for_queue(control));
+        let timers = control.timers.pending.len() + control.timers.due.len();
+        Stats {
+            state: control.state,
+            core_workers: control.limits.core,
+            max_workers: control.limits.max,
+            queue_capacity: control.limits.capacity,
+            workers: control.visible_workers(),
+            largest_workers: control.crew.largest.max(control.visible_workers()),
+            active: unended - queued - timers,
+            queued,
+            timers,
+            accepted,
+            completed: total(Total::Completed),
+            failed: total(Total::Failed),
+            cancelled: total(Total::Cancelled),
+            discarded: total(Total::Discarded),
+            rejected: control.rejected,
+            ran_on_caller: control.ran_on_caller,
+            steals: dispatch.steals,
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The running pool, shared by its handles and threads.
+//!
+//! Two locks guard it, always taken in this order:
+//!
+//! - [`Control`] holds the limits, the state, the workers and the queue's inbox. A submitter
+//!   needs only this one.
+//! - [`Dispatch`] holds the queue's outlet. A worker going from one task to the next needs only
+//!   this one.
+//!
+//! Everything else takes both, as a [`Locked`]. Releasing that works out what the change calls
+//! for (wake-ups, new workers, termination) and does it outside the locks.
+
+mod admission;
+mod clock;
+mod crew;
+mod ending;
+mod forks;
+mod frame;
+mod idle;
+mod lifecycle;
+mod locked;
+mod spawn;
+mod waiting;
+mod worker;
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use crossbeam_utils::CachePadded;
+
+pub(crate) use admission::Submission;
+pub(crate) use forks::{Borrowed, BorrowedKind};
+pub(crate) use frame::Frame;
+pub(crate) use waiting::{Awaited, wait_for};
+
+use crate::config::{Limits, Rejection, TimerRules};
+use crate::hooks::{Hook, Hooks};
+use crate::queue::{Inbox, Outlet};
+use crate::stats::Tally;
+use crate::sync::atomic::{AtomicBool, AtomicUsize};
+use crate::sync::{Mutex, WaitList};
+use crate::sys::{self, ThreadOptions, ThreadSettings};
+use crate::{Config, Error, State};
+use clock::Timers;
+use crew::Crew;
+use forks::Deques;
+use idle::Searchers;
+use locked::Locked;
+use waiting::Waiters;
+
+pub(crate) struct Engine {
+    control: CachePadded<Mutex<Control>>,
+    dispatch: CachePadded<Mutex<Dispatch>>,
+    /// [`Outlet::balance`], for submitters that find the queue nearly full.
+    outlet_balance: CachePadded<AtomicUsize>,
+    searchers: CachePadded<Searchers>,
+    /// Every task is asked to stop.
+    stopping: AtomicBool,
+    generation: u16,
+    pub(crate) hooks: Hooks,
+    serial: bool,
+    break_on_start_failure: bool,
+    timer_rules: TimerRules,
+    thread_options: ThreadOptions,
+    thread_settings: ThreadSettings,
+    cpus: usize,
+    epoch: Instant,
+    this: Weak<Engine>,
+}
+
+/// In order of use: a submission touches only the first fields.
+#[repr(C)]
+struct Control {
+    state: State,
+    broken: bool,
+    accepted: u64,
+    /// At least [`Outlet::balance`], which only falls while this lock is not held.
+    outlet_bound: usize,
+    inbox: Inbox,
+    limits: Limits,
+    crew: Crew,
+    rejection: Rejection,
+    /// Threads that are running or ending a task without being workers for it.
+    outsiders: usize,
+    /// Tasks that those threads ended.
+    tally: Tally,
+    rejected: u64,
+    ran_on_caller: u64,
+    timers: Timers,
+    deques: Deques,
+    waiters: Waiters,
+    blocked_submitters: WaitList,
+    /// Blocked submitters that have been woken and have yet to try again.
+    offers: usize,
+    room_watchers: WaitList,
+    idle_watchers: WaitList,
+    stop_watchers: WaitList,
+    exit_watchers: WaitList,
+    terminated_hook: Option<Hook>,
+}
+
+#[derive(Default)]
+struct Dispatch {
+    outlet: Outlet,
+    /// Tasks that workers ended.
+    tally: Tally,
+    steals: u64,
+    /// A worker must take both locks for its next task.
+    needs_attention: bool,
+    /// Somebody waits for a worker to become free, so it should take both locks at once.
+    wants_report: bool,
+    /// The workers have caught up with a submitter that is still going.
+    streaming: bool,
+}
+
+impl Engine {
+    pub(crate) fn new(mut config: Config) -> Result<Arc<Self>, Error> {
+        config.check()?;
+        sys::watch_forks();
+        let control = Control {
+            state: State::Running,
+            broken: false,
+            accepted: 0,
+            outlet_bound: 0,
+            inbox: Inbox::default(),
+            limits: config.limits,
+            crew: Crew::default(),
+            rejection: config.rejection,
+            outsiders: 0,
+            tally: Tally::default(),
+            rejected: 0,
+            ran_on_caller: 0,
+            timers: Timers::default(),
+            deques: Deques::default(),
+            waiters: Waiters::default(),
+            blocked_submitters: WaitList::default(),
+            offers: 0,
+            room_watchers: WaitList::default(),
+            idle_watchers: WaitList::default(),
+            stop_watchers: WaitList::default(),
+            exit_watchers: WaitList::default(),
+            terminated_hook: config.hooks.terminated.take(),
+        };
+        // A factory's threads are the embedder's to set up.
+        let inherit = config.hooks.thread_factory.is_none();
+        Ok(Arc::new_cyclic(|this| Self {
+            control: Mutex::new(control).into(),
+            dispatch: CachePadded::default(),
+            outlet_balance: CachePadded::default(),
+            searchers: CachePadded::default(),
+            stopping: AtomicBool::new(false),
+            generation: sys::generation(),
+            hooks: config.hooks,
+            serial: config.serial,
+            break_on_start_failure: config.break_on_start_failure,
+            timer_rules: config.timers,
+            thread_settings: ThreadSettings::new(&config.threads, inherit),
+            thread_options: config.threads,
+            cpus: sys::cpu_count(),
+            epoch: Instant::now(),
+            this: this.clone(),
+        }))
+    }
+
+    /// Fails in a forked child, where the locks may be held by threads that no longer exist.
+    #[inline]
+    pub(crate) fn check_process(&self) -> Result<(), Error> {
+        if self.generation == sys::generation() { Ok(()) } else { Err(Error::WrongProcess) }
+    }
+
+    /// What cells store to name their pool.
+    #[inline]
+    pub(crate) fn id(&self) -> *const () {
+        self.this.as_ptr().cast()
+    }
+
+    pub(crate) fn share(&self) -> Arc<Self> {
+        self.this.upgrade().expect("whoever calls the engine keeps it alive")
+    }
+
+    fn lock(&self) -> Locked<'_> {
+        Locked::new(self, self.control.lock())
+    }
+}
+
+impl Control {
+    /// Why the pool takes no new work, if it does not.
+    #[inline]
+    fn check_open(&self) -> Result<(), Error> {
+        match (self.state, self.broken) {
+            (State::Running, false) => Ok(()),
+            (_, true) => Err(Error::Broken),
+            _ => Err(Error::ShutDown),
+        }
+    }
+}

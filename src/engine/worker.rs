@@ -1,0 +1,258 @@
+//! The life of a worker. `idle.rs` says why it never sleeps through work.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::ending::Ended;
+use super::forks::Deques;
+use super::{Engine, Frame, Locked};
+use crate::sync::{Deadline, Parker, Patience, pause};
+use crate::task::{Sealed, Task};
+use crate::{Error, host};
+
+/// How long a worker that has caught up with a submitter leaves it alone, in pauses. Taking each
+/// task as it comes would pull the inbox's cache line away on every push.
+const STREAM_GAP: u32 = 64;
+
+enum Step {
+    Run(Task),
+    Steal,
+    Bench(Deadline),
+    Leave,
+}
+
+struct Worker<'a> {
+    engine: &'a Engine,
+    frame: &'a Frame,
+    parker: Arc<Parker>,
+    deques: Deques,
+    /// Since when it has been idle and allowed to retire.
+    idle_since: Option<Instant>,
+    /// It should take both locks before it spins.
+    must_report: bool,
+    streaming: bool,
+}
+
+impl Engine {
+    /// The whole of a worker thread, which is already counted.
+    pub(super) fn work(&self, first: Option<Task>) {
+        let first = self.run_start_hook(first);
+        self.enter_as_worker(|frame| {
+            Worker {
+                engine: self,
+                frame,
+                parker: Parker::new(),
+                deques: Deques::default(),
+                idle_since: None,
+                must_report: true,
+                streaming: false,
+            }
+            .serve(first);
+        });
+        if self.check_process().is_ok() {
+            self.call_hook(self.hooks.worker_stop.as_deref());
+            self.lock().control.crew.present -= 1;
+        }
+    }
+
+    /// Returns the first task, or else leaves the worker counted as a searcher.
+    fn run_start_hook(&self, mut first: Option<Task>) -> Option<Task> {
+        let was_free = first.is_none();
+        if !self.call_hook(self.hooks.worker_start.as_deref()) && self.break_on_start_failure {
+            self.break_pool();
+            if let Some(task) = first.take() {
+                self.lock().give_up(task, &Error::Broken).finish();
+            }
+        }
+        if first.is_none() {
+            self.lock().begin_searching(was_free);
+        }
+        first
+    }
+}
+
+impl Locked<'_> {
+    fn begin_searching(&mut self, was_starting: bool) {
+        self.control.crew.starting -= usize::from(was_starting);
+        self.engine.searchers.add(false);
+    }
+}
+
+impl Worker<'_> {
+    fn serve(&mut self, first: Option<Task>) {
+        let mut next = first;
+        loop {
+            while let Some(task) = next {
+                let ended = self.engine.run(self.frame, task);
+                // A task that calls `fork` returns twice. The child must not run the queue again.
+                if self.engine.check_process().is_err() {
+                    return;
+                }
+                next = self.finish(ended);
+            }
+            next = match self.search() {
+                Step::Run(task) => Some(task),
+                Step::Steal => {
+                    self.engine.steal_and_run(&self.deques);
+                    self.finish(Ended::default())
+                }
+                Step::Bench(until) => match host::detached(|| self.sit_on_bench(until)) {
+                    Some(first) => first,
+                    None => return,
+                },
+                Step::Leave => return,
+            };
+        }
+    }
+
+    /// Counts the last task, takes the next one or becomes a searcher, and settles the future.
+    #[inline(always)]
+    fn finish(&mut self, ended: Ended) -> Option<Task> {
+        let (engine, errors) = (self.engine, &self.engine.hooks.error_handler);
+        let (mut total, mut sealed) = (ended.total, ended.cell.map(|cell| cell.seal()));
+        if sealed.as_ref().is_some_and(Sealed::has_user_code) || self.frame.needs_tidying() {
+            total.take().into_iter().for_each(|total| engine.dispatch.lock().tally.add(total, 1));
+            sealed.take().into_iter().for_each(|sealed| sealed.settle(errors));
+            self.frame.tidy();
+        }
+
+        let mut dispatch = engine.dispatch.lock();
+        if let Some(total) = total {
+            dispatch.tally.add(total, 1);
+        }
+        let next = if dispatch.needs_attention { None } else { dispatch.outlet.pop() };
+        if next.is_some() {
+            engine.outlet_balance.store(dispatch.outlet.balance(), Relaxed);
+        } else {
+            engine.searchers.add(sealed.is_some());
+            self.must_report = dispatch.wants_report;
+            self.streaming = dispatch.streaming && !dispatch.needs_attention;
+        }
+        drop(dispatch);
+
+        if let Some(sealed) = sealed {
+            sealed.settle(errors);
+            if next.is_none() {
+                engine.searchers.settled();
+            }
+        }
+        next
+    }
+
+    fn search(&mut self) -> Step {
+        if std::mem::take(&mut self.streaming) && host::installed().is_none() {
+            pause(STREAM_GAP);
+        }
+        let mut should_look = self.must_report || self.engine.searchers.hint();
+        let mut patience = None;
+        loop {
+            if should_look && let Some(step) = self.look() {
+                self.idle_since = None;
+                return step;
+            }
+            host::detached(|| self.rest(patience.get_or_insert_with(Patience::new)));
+            should_look = true;
+        }
+    }
+
+    /// Stops searching if there is anything else to do.
+    fn look(&mut self) -> Option<Step> {
+        let mut locked = self.engine.lock();
+        self.deques.update(&locked.control.deques);
+        let step = if locked.control.is_over_max() {
+            Step::Leave
+        } else if locked.control.has_needless_spare() {
+            Step::Bench(Deadline::after(locked.control.limits.keep_alive))
+        } else if let Some(task) = locked.take_runnable() {
+            Step::Run(task)
+        } else if self.deques.have_forks() {
+            Step::Steal
+        } else if locked.is_drained() || self.retires_at(&locked).has_passed() {
+            Step::Leave
+        } else {
+            return None;
+        };
+        locked.stop_searching();
+        if let Step::Leave | Step::Bench(_) = step {
+            locked.control.remove_worker();
+        }
+        if let Step::Bench(_) = step {
+            locked.control.crew.bench.add(self.parker.waker());
+        }
+        Some(step)
+    }
+
+    fn retires_at(&self, locked: &Locked<'_>) -> Deadline {
+        let since = self.idle_since.filter(|_| locked.control.idle_workers_may_retire());
+        since.map_or(Deadline::NEVER, |since| {
+            Deadline::since(since, locked.control.limits.keep_alive)
+        })
+    }
+
+    /// Spins and then sleeps. It returns as a searcher, when there may be something to do.
+    fn rest(&mut self, patience: &mut Patience) {
+        let engine = self.engine;
+        // More spinners would only take CPUs from the threads that they are waiting for.
+        if engine.searchers.count() <= engine.cpus / 2
+            && patience
+                .spin(Deadline::NEVER, || engine.searchers.hint() || self.deques.have_forks())
+        {
+            return;
+        }
+
+        let mut locked = engine.lock();
+        if locked.runnable() > 0 || locked.control.deques.have_forks() {
+            return;
+        }
+        let may_retire = locked.control.idle_workers_may_retire();
+        self.idle_since = may_retire.then(|| self.idle_since.unwrap_or_else(Instant::now));
+        let deadline = self.retires_at(&locked);
+        locked.queue().release_buffers();
+        locked.stop_searching();
+        locked.control.crew.sleepers.add(self.parker.waker());
+        drop(locked);
+
+        if !self.parker.park(deadline) {
+            let mut locked = engine.lock();
+            if locked.control.crew.sleepers.remove(&self.parker.waker()) {
+                return locked.begin_searching(false);
+            }
+            drop(locked);
+            self.parker.park(Deadline::NEVER);
+        }
+    }
+
+    /// Waits to be recalled as a worker, perhaps with a first task.
+    fn sit_on_bench(&mut self, until: Deadline) -> Option<Option<Task>> {
+        if !self.parker.park(until) {
+            if self.engine.lock().control.crew.bench.remove(&self.parker.waker()) {
+                return None;
+            }
+            self.parker.park(Deadline::NEVER);
+        }
+        let mut locked = self.engine.lock();
+        let first = locked.control.crew.recalls.pop_front()?;
+        if first.is_none() {
+            locked.begin_searching(true);
+            self.must_report = true;
+        }
+        Some(first)
+    }
+}
+
+impl Locked<'_> {
+    /// Due timers come first, but the queue gets a turn after each periodic run, so that a timer
+    /// that is always behind cannot starve it.
+    fn take_runnable(&mut self) -> Option<Task> {
+        let queues_turn = std::mem::take(&mut self.control.timers.queues_turn);
+        if !(queues_turn && self.tasks_in_queue() > 0)
+            && let Some(run) = self.control.timers.take_due()
+        {
+            return Some(run);
+        }
+        let task = self.queue().pop();
+        self.dispatch.streaming = self.control.inbox.len() == 0 && self.tasks_in_queue() > 0;
+        task
+    }
+}

@@ -1,0 +1,256 @@
+//! A work-stealing deque whose owner usually needs no fence.
+//!
+//! The owner pushes and pops at `bottom`. Thieves take turns behind a lock and take from `top`.
+//! A thief announces its claim, fences and reads `bottom`; the owner lowers `bottom`, fences and
+//! reads the claim. So at least one sees the other, and the lock decides a tie.
+//!
+//! Those fences would be most of the cost of a join, and nearly all joins happen far from the top,
+//! where no thief comes. So the owner fences only below the index `exposed`. A thief that needs to
+//! go further first raises `exposed`, then makes the kernel fence every thread. Either the owner
+//! sees the new bound, or the thief sees all that the owner did under the old one. Every entry can
+//! thus be stolen at any time, with no help from its owner. A library deque offers neither this
+//! nor a look at an entry before taking it.
+//!
+//! `top` always stays below `exposed`. A push at or above `exposed` therefore lands on a deque
+//! that nobody can have seen empty, and need not look for sleepers.
+
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::ptr;
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, fence};
+use crate::sync::{Deadline, Mutex, Parker, asymmetric};
+use crate::sys::sanitizer;
+
+pub(crate) type Entry = *mut ();
+
+/// How far `exposed` is put beyond `top`.
+const REACH: usize = if cfg!(loom) { 1 } else { 5 };
+const FIRST_CAPACITY: usize = if cfg!(loom) { 2 } else { 64 };
+
+struct Ring {
+    /// The length is a power of two.
+    slots: Box<[AtomicPtr<()>]>,
+}
+
+impl Ring {
+    fn new(capacity: usize) -> Self {
+        Self { slots: (0..capacity).map(|_| AtomicPtr::new(ptr::null_mut())).collect() }
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: usize) -> &AtomicPtr<()> {
+        // SAFETY: the mask keeps the index below the length.
+        unsafe { self.slots.get_unchecked(index & (self.slots.len() - 1)) }
+    }
+}
+
+pub(crate) struct Deque {
+    bottom: AtomicUsize,
+    exposed: AtomicUsize,
+    /// `top`, or one more while a thief decides.
+    claimed: AtomicUsize,
+    top: AtomicUsize,
+    /// Somebody wants to hear of the next push.
+    wanted: AtomicBool,
+    /// Replaced only by the owner, with `thieves` locked.
+    ring: UnsafeCell<Ring>,
+    reach: usize,
+    thieves: CachePadded<Mutex<()>>,
+}
+
+// SAFETY: see `ring`. Entries are opaque here.
+unsafe impl Sync for Deque {}
+
+/// Anyone may call these.
+impl Deque {
+    pub(crate) fn new() -> Self {
+        let reach = if asymmetric::available() { REACH } else { usize::MAX / 2 };
+        Self {
+            bottom: AtomicUsize::new(1),
+            exposed: AtomicUsize::new(1 + reach),
+            claimed: AtomicUsize::new(1),
+            top: AtomicUsize::new(1),
+            wanted: AtomicBool::new(false),
+            ring: UnsafeCell::new(Ring::new(FIRST_CAPACITY)),
+            reach,
+            thieves: CachePadded::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.top.load(Relaxed) >= self.bottom.load(Relaxed)
+    }
+
+    /// After `set_wanted(true)` and a `SeqCst` fence, either the deque is seen non-empty or the
+    /// push that makes it so returns true.
+    pub(crate) fn set_wanted(&self, wanted: bool) {
+        if self.wanted.load(Relaxed) != wanted {
+            self.wanted.store(wanted, Relaxed);
+        }
+    }
+
+    /// Takes the oldest entry if `accept` agrees. The owner cannot pop it in the meantime.
+    pub(crate) fn steal(&self, accept: impl FnOnce(Entry) -> bool) -> Option<Entry> {
+        if self.is_empty() {
+            return None;
+        }
+        let _turn = self.thieves.lock();
+        if self.is_empty() {
+            return None;
+        }
+        let top = self.top.load(Relaxed);
+        if top + 1 >= self.exposed.load(Acquire) {
+            self.exposed.fetch_max(top + 1 + self.reach, Relaxed);
+            if !asymmetric::heavy() {
+                // A sandbox has come up since. No processor delays a store for this long.
+                Parker::default().park(Deadline::after(Duration::from_millis(10)));
+            }
+        }
+        self.claimed.store(top + 1, Release);
+        fence(SeqCst);
+        let present = top < self.bottom.load(Acquire);
+        sanitizer::acquire(self);
+        // SAFETY: the ring is not replaced while the lock is held.
+        let entry = present.then(|| unsafe { self.ring() }.slot(top).load(Relaxed));
+        let stolen = entry.filter(|&entry| accept(entry));
+        match stolen {
+            Some(_) => self.top.store(top + 1, Release),
+            None => self.claimed.store(top, Release),
+        }
+        stolen
+    }
+
+    /// # Safety
+    /// The caller is the owner or holds `thieves`.
+    #[inline(always)]
+    unsafe fn ring(&self) -> &Ring {
+        // SAFETY: by the contract above, nobody is replacing it.
+        unsafe { &*self.ring.get() }
+    }
+}
+
+/// # Safety
+/// Only the one thread that owns the deque may call these.
+impl Deque {
+    /// Adds an entry, and says whether it was [wanted](Self::set_wanted). If room is short,
+    /// entries that `is_dead` claims are forgotten.
+    #[inline(always)]
+    pub(crate) unsafe fn push(&self, entry: Entry, is_dead: fn(Entry) -> bool) -> bool {
+        // SAFETY: the caller is the owner.
+        unsafe {
+            let mut bottom = self.bottom.load(Relaxed);
+            if bottom - self.top.load(Acquire) >= self.ring().slots.len() {
+                bottom = self.rebuild(is_dead);
+            }
+            self.ring().slot(bottom).store(entry, Relaxed);
+            sanitizer::release(self);
+            self.bottom.store(bottom + 1, Release);
+            asymmetric::light();
+            if bottom >= self.exposed.load(Relaxed) {
+                return false;
+            }
+        }
+        std::hint::cold_path();
+        fence(SeqCst);
+        self.wanted.load(Relaxed)
+    }
+
+    /// Lets thieves take the next entry without the kernel's help. For forks that come in rows.
+    pub(crate) unsafe fn expose_next(&self) {
+        let needed = self.bottom.load(Relaxed) + 2;
+        if self.exposed.load(Relaxed) < needed {
+            self.exposed.fetch_max(needed + self.reach, Release);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn pop(&self) -> Option<Entry> {
+        let newest = self.bottom.load(Relaxed) - 1;
+        self.bottom.store(newest, Release);
+        asymmetric::light();
+        if newest < self.exposed.load(Relaxed) {
+            std::hint::cold_path();
+            fence(SeqCst);
+            if self.claimed.load(Acquire) > newest && !self.wins_tie(newest) {
+                return None;
+            }
+        }
+        // SAFETY: the caller is the owner.
+        Some(unsafe { self.ring() }.slot(newest).load(Relaxed))
+    }
+
+    #[cold]
+    fn wins_tie(&self, newest: usize) -> bool {
+        let _turn = self.thieves.lock();
+        let top = self.top.load(Relaxed);
+        if top > newest {
+            self.bottom.store(top, Release);
+            self.exposed.store(top + self.reach, Release);
+        }
+        top <= newest
+    }
+
+    /// Takes the newest entry that `accept` agrees to, wherever it is.
+    pub(crate) unsafe fn take_newest(
+        &self,
+        mut accept: impl FnMut(Entry) -> bool,
+    ) -> Option<Entry> {
+        let _turn = self.thieves.lock();
+        // SAFETY: the caller is the owner.
+        let ring = unsafe { self.ring() };
+        let (top, bottom) = (self.top.load(Relaxed), self.bottom.load(Relaxed));
+        let found = (top..bottom).rfind(|&index| accept(ring.slot(index).load(Relaxed)))?;
+        let entry = ring.slot(found).load(Relaxed);
+        for index in found + 1..bottom {
+            ring.slot(index - 1).store(ring.slot(index).load(Relaxed), Relaxed);
+        }
+        self.bottom.store(bottom - 1, Release);
+        Some(entry)
+    }
+
+    /// Takes the newest entry, if it is the one that `accept` agrees to.
+    pub(crate) unsafe fn pop_if(&self, accept: impl FnOnce(Entry) -> bool) -> Option<Entry> {
+        let _turn = (!self.is_empty()).then(|| self.thieves.lock())?;
+        let newest = self.bottom.load(Relaxed) - 1;
+        // SAFETY: the caller is the owner.
+        let entry = unsafe { self.ring() }.slot(newest).load(Relaxed);
+        (!self.is_empty() && accept(entry)).then(|| {
+            self.bottom.store(newest, Release);
+            entry
+        })
+    }
+
+    /// Gives back the memory of a burst, once the deque is empty.
+    pub(crate) unsafe fn shrink(&self) {
+        // SAFETY: the caller is the owner.
+        unsafe {
+            if self.ring().slots.len() > FIRST_CAPACITY {
+                self.rebuild(|_| false);
+                let _turn = self.thieves.lock();
+                self.exposed.store(self.top.load(Relaxed) + self.reach, Release);
+            }
+        }
+    }
+
+    /// Moves the live entries to a ring with as much room again, and returns the new bottom.
+    #[cold]
+    unsafe fn rebuild(&self, is_dead: fn(Entry) -> bool) -> usize {
+        let _turn = self.thieves.lock();
+        // SAFETY: the caller is the owner, and the lock keeps thieves out.
+        let ring = unsafe { &mut *self.ring.get() };
+        let (top, bottom) = (self.top.load(Relaxed), self.bottom.load(Relaxed));
+        let entries = (top..bottom).map(|index| ring.slot(index).load(Relaxed));
+        let live: Vec<_> = entries.filter(|&entry| !is_dead(entry)).collect();
+        *ring = Ring::new((2 * live.len()).next_power_of_two().max(FIRST_CAPACITY));
+        (top..).zip(&live).for_each(|(index, &entry)| ring.slot(index).store(entry, Relaxed));
+        self.bottom.store(top + live.len(), Release);
+        top + live.len()
+    }
+}

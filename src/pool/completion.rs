@@ -1,0 +1,249 @@
+//! Futures in the order in which they settle.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use super::TaskFuture;
+use crate::engine::{Awaited, Engine, Frame, wait_for};
+use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Deadline, Interrupts, Mutex, WaitList};
+use crate::task::{CellRef, Place};
+use crate::{Error, sys};
+
+/// Hands out futures, from any pools, as they settle. Any number of threads may push and pop.
+///
+/// An item `F` is a [`TaskFuture`], or anything that holds one, such as a future with a label.
+///
+/// ```
+/// # use oxpool::{CompletionQueue, Config, FOREVER, ThreadPool};
+/// # let pool = ThreadPool::new(Config::fixed(2))?;
+/// let finished = CompletionQueue::new();
+/// for n in 0..10 {
+///     finished.push(pool.submit(move || n * n)?)?;
+/// }
+/// let mut sum = 0;
+/// while !finished.is_empty() {
+///     sum += finished.pop(FOREVER)?.wait()?;
+/// }
+/// assert_eq!(sum, 285);
+/// # Ok::<(), oxpool::Error>(())
+/// ```
+pub struct CompletionQueue<T, F = TaskFuture<T>> {
+    items: Mutex<BTreeMap<u64, F>>,
+    board: Arc<Board>,
+    generation: u16,
+    output: PhantomData<fn() -> T>,
+}
+
+/// The part that settling tasks touch. It holds no user data.
+#[derive(Default)]
+struct Board {
+    /// Whether `state.settled` has anything, for spinning on.
+    has_settled: AtomicBool,
+    state: Mutex<BoardState>,
+}
+
+#[derive(Default)]
+struct BoardState {
+    last_ticket: u64,
+    unsettled: BTreeMap<u64, CellRef>,
+    settled: VecDeque<u64>,
+    watchers: WaitList,
+}
+
+struct Ticket {
+    board: Weak<Board>,
+    number: u64,
+}
+
+impl Wake for Ticket {
+    fn wake(self: Arc<Self>) {
+        let Some(board) = self.board.upgrade() else { return };
+        board.change(|state| {
+            state.unsettled.remove(&self.number);
+            state.settled.push_back(self.number);
+        });
+    }
+}
+
+impl Board {
+    /// Makes a change, and has everybody who waits look again.
+    fn change(&self, change: impl FnOnce(&mut BoardState)) {
+        let mut state = self.state.lock();
+        change(&mut state);
+        self.has_settled.store(!state.settled.is_empty(), Relaxed);
+        let watchers: Vec<_> = state.watchers.take_all().collect();
+        drop(state);
+        watchers.into_iter().for_each(Waker::wake);
+    }
+
+    fn take(&self) -> Option<u64> {
+        let mut state = self.state.lock();
+        let number = state.settled.pop_front();
+        self.has_settled.store(!state.settled.is_empty(), Relaxed);
+        number
+    }
+}
+
+impl Awaited for Board {
+    fn is_ready(&self) -> bool {
+        self.has_settled.load(Relaxed)
+    }
+
+    fn watch(&self, waker: &Waker) {
+        self.state.lock().watchers.add(waker.clone());
+    }
+
+    fn unwatch(&self, waker: &Waker) {
+        self.state.lock().watchers.remove(waker);
+    }
+
+    fn belongs_to(&self, engine: &Engine) -> bool {
+        self.state.lock().unsettled.values().any(|cell| cell.belongs_to(engine))
+    }
+
+    /// The oldest and the newest that wait. Once the newest has left a FIFO, all have.
+    fn tasks(&self, engine: &Engine) -> Vec<CellRef> {
+        let state = self.state.lock();
+        let waits = |cell: &&CellRef| !matches!(cell.place(), Place::Nowhere | Place::Withdrawn);
+        let own = state.unsettled.values().filter(|cell| cell.belongs_to(engine));
+        let mut waiting = own.filter(waits);
+        let oldest = waiting.next();
+        oldest
+            .into_iter()
+            .chain(waiting.rfind(|cell| cell.place() == Place::Queue))
+            .cloned()
+            .collect()
+    }
+}
+
+impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
+    /// An empty queue.
+    pub fn new() -> Self {
+        sys::watch_forks();
+        Self {
+            items: Mutex::default(),
+            board: Arc::default(),
+            generation: sys::generation(),
+            output: PhantomData,
+        }
+    }
+
+    fn check_process(&self) -> Result<(), Error> {
+        if self.generation == sys::generation() { Ok(()) } else { Err(Error::WrongProcess) }
+    }
+
+    /// Adds a future, settled or not.
+    ///
+    /// # Errors
+    /// Only [`Error::WrongProcess`].
+    pub fn push(&self, item: F) -> Result<(), Error> {
+        self.check_process().and(item.borrow().check_process())?;
+        let cell = item.borrow().cell().clone();
+        let mut number = 0;
+        self.board.change(|state| {
+            state.last_ticket += 1;
+            number = state.last_ticket;
+            state.unsettled.insert(number, cell.clone());
+        });
+        self.items.lock().insert(number, item);
+        let ticket = Waker::from(Arc::new(Ticket { board: Arc::downgrade(&self.board), number }));
+        if (*cell).watch(crate::task::Watcher::Waiter(ticket.clone())).is_err() {
+            ticket.wake();
+        }
+        Ok(())
+    }
+
+    /// Takes the future that settled first, waiting for one if need be, also while the queue is
+    /// empty. A timeout of zero is a poll.
+    ///
+    /// # Errors
+    /// As for [`TaskFuture::wait_settled`].
+    pub fn pop(&self, timeout: Duration) -> Result<F, Error> {
+        self.check_process()?;
+        let deadline = Deadline::after(timeout);
+        loop {
+            if let Some(number) = self.board.take() {
+                return Ok(self.items.lock().remove(&number).expect("each ticket has an item"));
+            }
+            if timeout.is_zero() {
+                return Err(Error::TimedOut);
+            }
+            if !self.join_a_fork() {
+                wait_for(&*self.board, deadline, Interrupts::Allowed)?;
+            }
+        }
+    }
+
+    /// Inside a task, runs one of the queue's forks that nobody has taken.
+    fn join_a_fork(&self) -> bool {
+        Frame::with_current(|frame| {
+            let frame = frame.filter(|frame| frame.may_fork())?;
+            let is_free =
+                |cell: &&CellRef| cell.belongs_to(frame.engine()) && cell.place() == Place::Deque;
+            let fork = frame
+                .has_forked()
+                .then(|| self.board.state.lock().unsettled.values().rfind(is_free).cloned())??;
+            frame.join_inline(&fork);
+            Some(())
+        })
+        .is_some()
+    }
+
+    /// Wakes `waker` once, when there may be a future to pop. That may be during this call. An
+    /// event loop pops until it times out, and then calls this again.
+    pub fn notify_when_ready(&self, waker: Waker) -> Result<(), Error> {
+        self.check_process()?;
+        let mut state = self.board.state.lock();
+        if state.settled.is_empty() {
+            state.watchers.add(waker);
+        } else {
+            drop(state);
+            waker.wake();
+        }
+        Ok(())
+    }
+
+    /// How many futures have been pushed and not popped.
+    pub fn len(&self) -> usize {
+        self.check_process().map_or(0, |()| self.items.lock().len())
+    }
+
+    /// Whether every future has been popped.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The futures that have not been popped, in the order of pushing.
+    pub fn into_items(self) -> impl Iterator<Item = F> {
+        let items = self.check_process().map(|()| std::mem::take(&mut *self.items.lock()));
+        items.unwrap_or_default().into_values()
+    }
+}
+
+impl<T, F: Borrow<TaskFuture<T>>> Default for CompletionQueue<T, F> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T, F> Drop for CompletionQueue<T, F> {
+    fn drop(&mut self) {
+        // In a forked child it may be half-way through a change, and is left alone.
+        if self.generation != sys::generation() {
+            std::mem::forget((std::mem::take(&mut self.items), Arc::clone(&self.board)));
+        }
+    }
+}
+
+impl<T, F: Borrow<TaskFuture<T>>> fmt::Debug for CompletionQueue<T, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CompletionQueue").field("len", &self.len()).finish()
+    }
+}

@@ -1,0 +1,216 @@
+//! The public pool: its handles, its lifecycle and its live options.
+
+mod bulk;
+mod completion;
+mod future;
+mod join;
+mod loops;
+mod scope;
+mod submit;
+
+use std::fmt;
+use std::ops::Deref;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+pub use completion::CompletionQueue;
+pub use future::TaskFuture;
+pub use join::join;
+pub use scope::Scope;
+
+use crate::engine::{Engine, Submission};
+use crate::sync::{Deadline, Interrupts};
+use crate::{Config, Error, FOREVER, Policy, Stats, TaskInfo};
+
+/// A pool of threads. Its methods are those of [`PoolHandle`].
+///
+/// Dropping it shuts the pool down and waits for it to terminate. On one of the pool's own threads
+/// it does not wait.
+#[derive(Debug)]
+pub struct ThreadPool(PoolHandle);
+
+impl ThreadPool {
+    /// Makes a pool, with no threads yet.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`], naming the option that is wrong.
+    pub fn new(config: Config) -> Result<Self, Error> {
+        let terms = Submission { policy: None, deadline: Deadline::NEVER };
+        Ok(Self(PoolHandle { engine: Engine::new(config)?, terms }))
+    }
+
+    /// A handle for tasks and other threads to keep.
+    pub fn handle(&self) -> PoolHandle {
+        self.0.clone()
+    }
+
+    /// Gives up ownership without shutting down. The workers stay until a handle shuts it down.
+    #[allow(unsafe_code)]
+    pub fn into_handle(self) -> PoolHandle {
+        // SAFETY: `self` is not dropped, so its field is moved rather than copied.
+        unsafe { std::ptr::read(&std::mem::ManuallyDrop::new(self).0) }
+    }
+}
+
+impl Deref for ThreadPool {
+    type Target = PoolHandle;
+
+    #[inline]
+    fn deref(&self) -> &PoolHandle {
+        &self.0
+    }
+}
+
+impl Drop for ThreadPool {
+    fn drop(&mut self) {
+        // These fail only in a forked child and on the pool's own threads, which must not wait.
+        let _ = self
+            .shutdown()
+            .and_then(|()| self.engine.await_termination(FOREVER, Interrupts::Ignored));
+    }
+}
+
+/// Options for the tasks that are submitted through one [handle](PoolHandle::with_options).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct TaskOptions {
+    rejection: Option<Policy>,
+}
+
+impl TaskOptions {
+    /// No options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces the pool's policy or handler. [`Policy::Abort`] makes a try-submit, and
+    /// [`Policy::Block`] a timed one.
+    pub fn rejection(mut self, policy: Policy) -> Self {
+        self.rejection = Some(policy);
+        self
+    }
+}
+
+/// Access to a pool that does not own it: dropping a handle leaves the pool running.
+///
+/// Every method is safe on any thread, the pool's own included. In the child of a `fork`, each
+/// fails as [`Error::WrongProcess`].
+#[derive(Clone)]
+pub struct PoolHandle {
+    engine: Arc<Engine>,
+    terms: Submission,
+}
+
+impl PoolHandle {
+    /// A handle whose submissions get these options.
+    pub fn with_options(&self, options: TaskOptions) -> Self {
+        let mut handle = self.clone();
+        handle.terms.policy = options.rejection.or(self.terms.policy);
+        handle
+    }
+
+    /// A consistent snapshot of the pool.
+    pub fn stats(&self) -> Result<Stats, Error> {
+        self.engine.stats()
+    }
+
+    /// Whether this thread is a worker of the pool, or inside one of its tasks or callbacks.
+    pub fn is_own_thread(&self) -> bool {
+        self.engine.is_own_thread()
+    }
+
+    /// Starts every missing core worker, and says how many that was.
+    pub fn prestart(&self) -> Result<usize, Error> {
+        self.engine.prestart()
+    }
+
+    /// Sets both sizes in one step. Raising core starts a worker for each queued task, up to core.
+    pub fn resize(&self, core_workers: usize, max_workers: usize) -> Result<(), Error> {
+        self.engine.change_limits(|limits| (limits.core, limits.max) = (core_workers, max_workers))
+    }
+
+    /// Sets how many tasks may be queued. A lower capacity drops nothing.
+    pub fn set_queue_capacity(&self, capacity: usize) -> Result<(), Error> {
+        self.engine.change_limits(|limits| limits.capacity = capacity)
+    }
+
+    /// Sets the keep-alive, also for workers that are idle now.
+    pub fn set_keep_alive(&self, keep_alive: Duration) -> Result<(), Error> {
+        self.engine.change_limits(|limits| limits.keep_alive = keep_alive)
+    }
+
+    /// Sets whether idle workers retire below core.
+    pub fn set_core_timeout(&self, enabled: bool) -> Result<(), Error> {
+        self.engine.change_limits(|limits| limits.core_timeout = enabled)
+    }
+
+    /// Replaces the rejection policy or handler, also for submitters that are blocked now.
+    pub fn set_rejection(&self, policy: Policy) -> Result<(), Error> {
+        self.engine.set_rejection(policy)
+    }
+
+    /// Wakes `waker` once, as soon as a submission would not find the pool full. That may be
+    /// during this call. Async code uses it to wait for room without blocking.
+    pub fn notify_when_room(&self, waker: Waker) -> Result<(), Error> {
+        self.engine.check_process().map(|()| self.engine.notify_when_room(waker))
+    }
+
+    /// Waits until every accepted task has ended, timers that are not due aside.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`], or [`Error::WouldDeadlock`] on one of the pool's own threads.
+    pub fn wait_idle(&self, timeout: Duration) -> Result<(), Error> {
+        self.engine.wait_idle(timeout)
+    }
+
+    /// Stops accepting work, and returns at once. Queued and running tasks finish.
+    pub fn shutdown(&self) -> Result<(), Error> {
+        self.engine.shutdown()
+    }
+
+    /// Shuts down, cancels all queued tasks and timers, and asks running tasks to stop. Returns how
+    /// many it cancelled.
+    pub fn shutdown_now(&self) -> Result<usize, Error> {
+        self.shutdown_now_with(|_| ())
+    }
+
+    /// As [`shutdown_now`](Self::shutdown_now), and shows `visit` each task before it ends.
+    pub fn shutdown_now_with(&self, visit: impl FnMut(TaskInfo<'_>)) -> Result<usize, Error> {
+        self.engine.cancel_waiting(true, visit)
+    }
+
+    /// Cancels the queued tasks and does nothing else. Returns how many.
+    pub fn cancel_queued(&self) -> Result<usize, Error> {
+        self.engine.cancel_waiting(false, |_| ())
+    }
+
+    /// Waits until the pool has terminated and all its threads have exited. It does not begin a
+    /// shutdown.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`], or [`Error::WouldDeadlock`] on one of the pool's own threads.
+    pub fn await_termination(&self, timeout: Duration) -> Result<(), Error> {
+        self.engine.await_termination(timeout, Interrupts::Allowed)
+    }
+}
+
+impl Drop for PoolHandle {
+    fn drop(&mut self) {
+        // In a forked child the engine may be half-way through a change, and is left alone.
+        if self.engine.check_process().is_err() {
+            std::mem::forget(Arc::clone(&self.engine));
+        }
+    }
+}
+
+impl fmt::Debug for PoolHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PoolHandle").field(&self.stats()).finish()
+    }
+}
+
+// No user code runs while the pool is half-way through a change.
+impl UnwindSafe for PoolHandle {}
+impl RefUnwindSafe for PoolHandle {}

@@ -1,0 +1,213 @@
+//! The task queue: one FIFO in two halves, each behind its own lock.
+//!
+//! Submitters append to the [`Inbox`]. Workers share the [`Outlet`], and move the oldest chunk
+//! into it when it is empty. So the two sides meet once a chunk rather than once a task, and no
+//! task is ever hidden in one worker's private batch.
+//!
+//! A cancelled task leaves a dead entry behind, which is skipped, and swept when they outnumber
+//! the live ones.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use crate::task::{CellRef, Kind, Place, Task};
+
+/// Tasks in a chunk: 8 KiB.
+const CHUNK: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    newest: Vec<Task>,
+    /// Entries here, dead ones included.
+    len: usize,
+    older: VecDeque<Vec<Task>>,
+    spare: Vec<Task>,
+    /// Whether chunks have piled up since the buffers were last released.
+    had_backlog: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Outlet {
+    tasks: VecDeque<Task>,
+    /// Dead entries in both halves.
+    dead: usize,
+}
+
+fn is_dead(task: &Task) -> bool {
+    task.cell().is_some_and(|cell| cell.place() == Place::Withdrawn)
+}
+
+#[inline]
+fn leaving(task: Task) -> Task {
+    if let Some(cell) = task.cell() {
+        cell.move_to(Place::Nowhere);
+    }
+    task
+}
+
+impl Inbox {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Makes sure that the next push needs no memory. False if there is none.
+    #[inline]
+    pub(crate) fn reserve(&mut self) -> bool {
+        self.newest.len() < self.newest.capacity() || self.start_chunk()
+    }
+
+    #[cold]
+    fn start_chunk(&mut self) -> bool {
+        if self.spare.try_reserve_exact(CHUNK).is_err() {
+            return false;
+        }
+        if !self.newest.is_empty() {
+            if self.older.try_reserve(1).is_err() {
+                return false;
+            }
+            self.older.push_back(mem::take(&mut self.newest));
+            self.had_backlog = true;
+        }
+        self.newest = mem::take(&mut self.spare);
+        true
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, task: Task) {
+        if let Some(cell) = task.cell() {
+            cell.move_to(Place::Queue);
+        }
+        self.newest.push(task);
+        self.len += 1;
+    }
+
+    fn chunks(&mut self) -> impl Iterator<Item = &mut Vec<Task>> {
+        self.older.iter_mut().chain([&mut self.newest])
+    }
+}
+
+impl Outlet {
+    /// What to add, wrapping, to the inbox's length to get the number of queued tasks.
+    #[inline]
+    pub(crate) fn balance(&self) -> usize {
+        self.tasks.len().wrapping_sub(self.dead)
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<Task> {
+        loop {
+            let task = self.tasks.pop_front()?;
+            if !is_dead(&task) {
+                return Some(leaving(task));
+            }
+            self.dead -= 1;
+        }
+    }
+}
+
+/// Both halves, for those who hold both locks.
+pub(crate) struct Queue<'a>(pub(crate) &'a mut Inbox, pub(crate) &'a mut Outlet);
+
+impl Queue<'_> {
+    fn len(&self) -> usize {
+        self.0.len.wrapping_add(self.1.balance())
+    }
+
+    /// Moves the oldest chunk into the outlet, if that is empty. False if nothing is left.
+    fn refill(&mut self) -> bool {
+        let Self(inbox, outlet) = self;
+        while outlet.tasks.is_empty() && inbox.len > 0 {
+            let chunk = match inbox.older.pop_front() {
+                Some(chunk) => chunk,
+                None => mem::replace(&mut inbox.newest, mem::take(&mut inbox.spare)),
+            };
+            inbox.len -= chunk.len();
+            let used = Vec::from(mem::replace(&mut outlet.tasks, chunk.into()));
+            if inbox.newest.capacity() == 0 {
+                inbox.newest = used;
+            } else if inbox.spare.capacity() == 0 {
+                inbox.spare = used;
+            }
+        }
+        !outlet.tasks.is_empty()
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Task> {
+        while self.refill() {
+            if let Some(task) = self.1.pop() {
+                return Some(task);
+            }
+        }
+        None
+    }
+
+    /// Takes out the oldest task that may be discarded, after the first `claimed`.
+    pub(crate) fn evict(&mut self, mut claimed: usize) -> Option<Task> {
+        while self.refill() && self.1.tasks.pop_front_if(|task| is_dead(task)).is_some() {
+            self.1.dead -= 1;
+        }
+        let mut is_victim = |task: &Task| {
+            if is_dead(task) {
+                return false;
+            }
+            let is_claimed = claimed > 0;
+            claimed -= usize::from(is_claimed);
+            !is_claimed && task.kind() != Kind::Entry
+        };
+        if let Some(position) = self.1.tasks.iter().position(&mut is_victim) {
+            return self.1.tasks.remove(position).map(leaving);
+        }
+        let victim = self.0.chunks().find_map(|chunk| {
+            chunk.iter().position(&mut is_victim).map(|position| chunk.remove(position))
+        })?;
+        self.0.len -= 1;
+        Some(leaving(victim))
+    }
+
+    /// Takes out a task that is in this queue.
+    pub(crate) fn withdraw(&mut self, cell: &CellRef) -> Task {
+        cell.move_to(Place::Withdrawn);
+        self.1.dead += 1;
+        if self.1.dead > self.len() {
+            self.sweep();
+        }
+        Task::Cell(cell.clone())
+    }
+
+    fn sweep(&mut self) {
+        let Self(inbox, outlet) = self;
+        outlet.tasks.retain(|task| !is_dead(task));
+        outlet.dead = 0;
+        inbox.chunks().for_each(|chunk| chunk.retain(|task| !is_dead(task)));
+        // Merge neighbours, or a few survivors could each keep a whole chunk.
+        for index in 1..inbox.older.len() {
+            let mut before = mem::take(&mut inbox.older[index - 1]);
+            if before.len() + inbox.older[index].len() <= before.capacity() {
+                before.append(&mut inbox.older[index]);
+                inbox.older[index] = before;
+            } else {
+                inbox.older[index - 1] = before;
+            }
+        }
+        inbox.older.retain(|chunk| !chunk.is_empty());
+        inbox.len = inbox.chunks().map(|chunk| chunk.len()).sum();
+    }
+
+    /// Takes out every task, oldest first.
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Task> + use<> {
+        self.sweep();
+        let (mut inbox, outlet) = (mem::take(self.0), mem::take(self.1));
+        let tasks = outlet.tasks.iter().chain(inbox.chunks().flat_map(|chunk| &*chunk));
+        tasks.filter_map(Task::cell).for_each(|cell| cell.move_to(Place::Nowhere));
+        outlet.tasks.into_iter().chain(inbox.older.into_iter().flatten()).chain(inbox.newest)
+    }
+
+    /// Frees the buffers of an empty queue after a burst. They were the last to be allocated, and
+    /// would keep the allocator from returning what lies below them.
+    pub(crate) fn release_buffers(&mut self) {
+        if self.0.had_backlog && self.len() == 0 {
+            (*self.0, *self.1) = Default::default();
+        }
+    }
+}

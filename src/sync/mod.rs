@@ -1,0 +1,62 @@
+//! Locks and waiting: the real primitives, or loom's.
+
+mod mutex;
+mod parker;
+mod wait;
+
+pub(crate) use mutex::{Mutex, MutexGuard};
+pub(crate) use parker::Parker;
+pub(crate) use wait::{Deadline, Interrupts, Patience, WaitList, back_off, pause, wait_sliced};
+
+#[cfg(loom)]
+pub(crate) use loom::{sync::atomic, thread_local};
+#[cfg(not(loom))]
+pub(crate) use std::{sync::atomic, thread_local};
+
+/// Declares a thread-local `Cell` that needs neither lazy set-up nor a destructor, so that it also
+/// works in a host's exit handlers.
+macro_rules! thread_cell {
+    ($(#[$doc:meta])* $name:ident: $type:ty = $value:expr) => {
+        #[cfg(not(loom))]
+        $crate::sync::thread_local! {
+            $(#[$doc])* static $name: std::cell::Cell<$type> = const { std::cell::Cell::new($value) };
+        }
+        #[cfg(loom)]
+        $crate::sync::thread_local! {
+            static $name: std::cell::Cell<$type> = std::cell::Cell::new($value);
+        }
+    };
+}
+pub(crate) use thread_cell;
+
+/// A pair of fences of which one side is free. [`light`](asymmetric::light) on one thread and a
+/// successful [`heavy`](asymmetric::heavy) on another order like two `SeqCst` fences.
+#[cfg(not(loom))]
+pub(crate) mod asymmetric {
+    use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+    pub(crate) use crate::sys::{can_fence_all_threads as available, fence_all_threads as heavy};
+
+    #[inline(always)]
+    pub(crate) fn light() {
+        compiler_fence(SeqCst);
+    }
+}
+
+#[cfg(loom)]
+pub(crate) mod asymmetric {
+    use loom::sync::atomic::{Ordering::SeqCst, fence};
+
+    pub(crate) fn available() -> bool {
+        true
+    }
+
+    pub(crate) fn heavy() -> bool {
+        fence(SeqCst);
+        true
+    }
+
+    pub(crate) fn light() {
+        fence(SeqCst);
+    }
+}

@@ -1,0 +1,58 @@
+//! Tells ThreadSanitizer, if the host runs under it, about synchronisation that it cannot see.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+
+type Annotation = Option<unsafe extern "C" fn(*const c_void)>;
+
+#[repr(C)]
+struct Annotations {
+    acquire: Annotation,
+    release: Annotation,
+}
+
+// Stable Rust has no weak references, and `dlsym` finds nothing in a static link.
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+std::arch::global_asm!(
+    ".weak __tsan_acquire",
+    ".weak __tsan_release",
+    ".pushsection .data.rel.ro.oxpool_tsan,\"aw\"",
+    ".balign 8",
+    ".globl __oxpool_tsan",
+    ".hidden __oxpool_tsan",
+    "__oxpool_tsan:",
+    ".quad __tsan_acquire",
+    ".quad __tsan_release",
+    ".popsection",
+);
+
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+unsafe extern "C" {
+    #[link_name = "__oxpool_tsan"]
+    safe static ANNOTATIONS: Annotations;
+}
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+static ANNOTATIONS: Annotations = Annotations { acquire: None, release: None };
+
+#[inline(always)]
+fn annotate<T>(annotation: Annotation, address: *const T) {
+    if let Some(annotation) = annotation {
+        std::hint::cold_path();
+        // SAFETY: the sanitizer uses the address only as a key.
+        unsafe { annotation(address.cast()) };
+    }
+}
+
+/// What follows happens after every earlier [`release`] of `address`.
+#[inline(always)]
+pub(crate) fn acquire<T>(address: *const T) {
+    annotate(ANNOTATIONS.acquire, address);
+}
+
+/// What came before happens before every later [`acquire`] of `address`.
+#[inline(always)]
+pub(crate) fn release<T>(address: *const T) {
+    annotate(ANNOTATIONS.release, address);
+}

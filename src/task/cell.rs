@@ -1,0 +1,338 @@
+//! One allocation for a task, its state and its result. `state.rs` says who may touch what.
+
+use std::any::Any;
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+use super::state::{ABANDONED, DELIVERED, HAS_CALLBACKS, REFERENCE, SEALED, SETTLED, WATCHED};
+use super::{Header, Kind, Watcher, try_box};
+use crate::hooks::ErrorHandler;
+use crate::stats::Total;
+use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
+use crate::sys::sanitizer;
+use crate::{Error, Failure, Job, Outcome, Refused};
+
+type ResultSlot<T> = Option<Result<T, Error>>;
+
+/// The start of every cell. `extra` belongs to the cell's [`Kind`].
+#[repr(C)]
+struct Prefix<X> {
+    header: Header,
+    extra: X,
+}
+
+#[repr(C)]
+struct Cell<J: Job, X> {
+    prefix: Prefix<X>,
+    result: UnsafeCell<ResultSlot<J::Output>>,
+    job: UnsafeCell<ManuallyDrop<J>>,
+}
+
+/// The typed part of a cell. Each unsafe method needs the right to the fields that it names.
+pub(super) trait Body {
+    unsafe fn job(&self) -> &dyn Any;
+    unsafe fn run(&self) -> Result<(), Failure>;
+    unsafe fn set_error(&self, error: Error);
+    /// Consumes the job.
+    unsafe fn end(&self, outcome: Outcome<'_>);
+    /// Drops the result, and says whether it was a failure.
+    unsafe fn drop_result(&self) -> bool;
+    fn job_slot(&self) -> *mut ();
+    fn result_slot(&self) -> *mut ();
+}
+
+impl<J: Job, X> Body for Cell<J, X> {
+    unsafe fn job(&self) -> &dyn Any {
+        // SAFETY: the caller owns the job.
+        unsafe { &**self.job.get() }
+    }
+
+    unsafe fn run(&self) -> Result<(), Failure> {
+        // SAFETY: the caller owns the job and the result.
+        unsafe {
+            let value = (**self.job.get()).run()?;
+            drop((*self.result.get()).replace(Ok(value)));
+        }
+        Ok(())
+    }
+
+    unsafe fn set_error(&self, error: Error) {
+        // SAFETY: the caller owns the result.
+        drop(unsafe { (*self.result.get()).replace(Err(error)) });
+    }
+
+    unsafe fn end(&self, outcome: Outcome<'_>) {
+        // SAFETY: the caller owns the job, and does not use it again.
+        unsafe { ManuallyDrop::take(&mut *self.job.get()) }.end(outcome);
+    }
+
+    unsafe fn drop_result(&self) -> bool {
+        // SAFETY: the caller owns the result.
+        let result = unsafe { (*self.result.get()).take() };
+        matches!(&result, Some(Err(error)) if Total::of(Err(error)) == Total::Failed)
+    }
+
+    fn job_slot(&self) -> *mut () {
+        self.job.get().cast()
+    }
+
+    fn result_slot(&self) -> *mut () {
+        self.result.get().cast()
+    }
+}
+
+/// A counted reference to a cell. Dropping one runs no user code.
+pub(crate) struct CellRef(NonNull<Header>);
+
+// SAFETY: jobs and results are `Send`, and `state.rs` gives each to one thread at a time.
+unsafe impl Send for CellRef {}
+// SAFETY: a shared reference reaches only the header, which is made for sharing.
+unsafe impl Sync for CellRef {}
+
+impl CellRef {
+    /// Makes a cell, and returns the reference for its `Task` and the handle for its future.
+    #[inline]
+    pub(crate) fn new<J: Job, X: 'static>(
+        job: J,
+        kind: Kind,
+        extra: X,
+        pool: *const (),
+    ) -> Result<(Self, Handle<J::Output>), Refused<J>> {
+        let header = Header::new(kind, pool, |header| header.cast::<Cell<J, X>>());
+        let cell = Cell {
+            prefix: Prefix { header, extra },
+            result: UnsafeCell::new(None),
+            job: UnsafeCell::new(ManuallyDrop::new(job)),
+        };
+        let cell = try_box(cell).map_err(|cell| Refused {
+            error: Error::NoMemory,
+            task: ManuallyDrop::into_inner(cell.job.into_inner()),
+        })?;
+        let header = NonNull::from(Box::leak(cell)).cast();
+        Ok((Self(header), Handle { cell: ManuallyDrop::new(Self(header)), output: PhantomData }))
+    }
+
+    #[inline]
+    pub(super) fn body(&self) -> &dyn Body {
+        // SAFETY: this reference keeps the cell alive.
+        unsafe { (self.body)(self.0).as_ref() }
+    }
+
+    /// # Safety
+    /// The cell was made with an extra of type `X`.
+    #[inline]
+    pub(crate) unsafe fn extra<X>(&self) -> &X {
+        // SAFETY: by the contract above, the cell starts with this prefix.
+        unsafe { &self.0.cast::<Prefix<X>>().as_ref().extra }
+    }
+
+    #[inline]
+    pub(crate) fn as_ptr(&self) -> NonNull<Header> {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn into_raw(self) -> NonNull<Header> {
+        ManuallyDrop::new(self).0
+    }
+
+    /// # Safety
+    /// The pointer stands for a reference, which is taken over.
+    #[inline]
+    pub(crate) unsafe fn from_raw(header: NonNull<Header>) -> Self {
+        Self(header)
+    }
+
+    /// Fixes the result, after the task has ended.
+    #[inline]
+    pub(crate) fn seal(self) -> Sealed {
+        let before = self.set(SEALED);
+        Sealed { cell: self, before }
+    }
+
+    /// # Safety
+    /// The caller owns the job, which is a `J`.
+    pub(super) unsafe fn refuse<J: Job>(self, error: &Error) -> J {
+        // SAFETY: by the contract above.
+        let job = unsafe {
+            self.body().set_error(error.clone());
+            self.body().job_slot().cast::<J>().read()
+        };
+        self.seal().settle(&ErrorHandler::default());
+        job
+    }
+
+    /// # Safety
+    /// The caller owns the result.
+    #[inline]
+    unsafe fn discard_result(&self) {
+        // SAFETY: by the contract above.
+        if unsafe { self.body().drop_result() } {
+            self.report_unread();
+        }
+    }
+
+    #[cold]
+    fn report_unread(&self) {
+        for watcher in self.take_watchers(|watcher| matches!(watcher, Watcher::Unread(..))) {
+            if let (Watcher::Unread(handler, failure), 0) = (watcher, self.load() & DELIVERED) {
+                handler.report(&failure, None);
+            }
+        }
+    }
+
+    /// # Safety
+    /// No other reference is left.
+    unsafe fn free(&self) {
+        sanitizer::acquire(self.0.as_ptr());
+        // SAFETY: the cell came from a box of this type.
+        drop(unsafe { Box::from_raw((self.body)(self.0).as_ptr()) });
+    }
+}
+
+impl Deref for CellRef {
+    type Target = Header;
+
+    #[inline]
+    fn deref(&self) -> &Header {
+        // SAFETY: this reference keeps the cell alive.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Clone for CellRef {
+    fn clone(&self) -> Self {
+        self.state.fetch_add(REFERENCE, Relaxed);
+        Self(self.0)
+    }
+}
+
+impl Drop for CellRef {
+    #[inline]
+    fn drop(&mut self) {
+        sanitizer::release(self.0.as_ptr());
+        // The sole owner needs no atomic update, since nobody else could clone.
+        if self.load() < 2 * REFERENCE || self.state.fetch_sub(REFERENCE, AcqRel) < 2 * REFERENCE {
+            // SAFETY: this was the last reference.
+            unsafe { self.free() };
+        }
+    }
+}
+
+/// A cell whose result is fixed. It must be settled without delay.
+pub(crate) struct Sealed {
+    cell: CellRef,
+    before: u64,
+}
+
+impl Sealed {
+    /// Whether settling runs callbacks or drops a result.
+    #[inline]
+    pub(crate) fn has_user_code(&self) -> bool {
+        self.before & (HAS_CALLBACKS | ABANDONED) != 0
+    }
+
+    #[inline]
+    pub(crate) fn settle(self, errors: &ErrorHandler) {
+        let state = self.before | SEALED;
+        if state & (WATCHED | ABANDONED) == 0 && state >= 2 * REFERENCE {
+            sanitizer::release(self.cell.0.as_ptr());
+            let settled = state + SETTLED - REFERENCE;
+            if self.cell.state.compare_exchange(state, settled, AcqRel, Relaxed).is_ok() {
+                return mem::forget(self);
+            }
+        }
+        self.settle_and_tell(errors);
+    }
+
+    fn settle_and_tell(self, errors: &ErrorHandler) {
+        if self.cell.set(SETTLED) & WATCHED != 0 {
+            let stays = |w: &Watcher| matches!(w, Watcher::Unread(..) | Watcher::Sleeper(_));
+            let mut callbacks = Vec::new();
+            for watcher in self.cell.take_watchers(|watcher| !stays(watcher)) {
+                match watcher {
+                    Watcher::Waiter(waker) | Watcher::Poller(waker) => {
+                        errors.guard(|| waker.wake())
+                    }
+                    Watcher::Callback(callback) => callbacks.push(callback),
+                    Watcher::Unread(..) | Watcher::Sleeper(_) => {}
+                }
+            }
+            callbacks.into_iter().for_each(|callback| errors.guard(callback));
+        }
+        if self.before & ABANDONED != 0 {
+            // SAFETY: the handle went before the seal, which leaves the result to this thread.
+            errors.guard(|| unsafe { self.cell.discard_result() });
+        }
+    }
+}
+
+/// The one reference to a cell that may read its result, which is a `T`.
+pub(crate) struct Handle<T> {
+    cell: ManuallyDrop<CellRef>,
+    output: PhantomData<T>,
+}
+
+impl<T> Handle<T> {
+    #[inline]
+    pub(crate) fn cell(&self) -> &CellRef {
+        &self.cell
+    }
+
+    #[inline]
+    fn settled_slot(&self) -> Option<*mut ResultSlot<T>> {
+        self.cell.is_settled().then(|| self.cell.body().result_slot().cast())
+    }
+
+    /// The result, if the cell has settled. This does not count as delivering it.
+    #[inline]
+    pub(crate) fn peek(&self) -> Option<&Result<T, Error>> {
+        // SAFETY: after settling, only this handle touches the result.
+        unsafe { (*self.settled_slot()?).as_ref() }
+    }
+
+    /// Notes that the failure has reached the user.
+    #[cold]
+    pub(crate) fn mark_delivered(&self) {
+        self.cell.set(DELIVERED);
+    }
+
+    #[inline]
+    pub(crate) fn take(&mut self) -> Option<Result<T, Error>> {
+        // SAFETY: after settling, only this handle touches the result.
+        let result = unsafe { (*self.settled_slot()?).take() }?;
+        if result.is_err() {
+            self.mark_delivered();
+            self.cell.report_unread();
+        }
+        Some(result)
+    }
+
+    pub(crate) fn into_raw(self) -> NonNull<Header> {
+        ManuallyDrop::new(self).cell.0
+    }
+
+    /// # Safety
+    /// The pointer came from [`into_raw`](Self::into_raw) with the same `T`, and is taken over.
+    pub(crate) unsafe fn from_raw(header: NonNull<Header>) -> Self {
+        Self { cell: ManuallyDrop::new(CellRef(header)), output: PhantomData }
+    }
+}
+
+impl<T> Drop for Handle<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.cell.is_inherited() {
+            return;
+        }
+        // SAFETY: the field is not used again.
+        let cell = unsafe { ManuallyDrop::take(&mut self.cell) };
+        if cell.load() & SEALED != 0 || cell.set(ABANDONED) & SEALED != 0 {
+            // SAFETY: the seal came first, which leaves the result to the handle.
+            unsafe { cell.discard_result() };
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A unit of work, with its type erased.
+//!
+//! A task without a future lives inline in its queue slot, so submitting it allocates nothing. A
+//! task with a future shares one allocation with its result: the [cell].
+
+#![allow(unsafe_code)]
+
+mod cell;
+mod state;
+mod watchers;
+
+use std::alloc::{self, Layout};
+use std::any::Any;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+pub(crate) use cell::{CellRef, Handle, Sealed};
+pub(crate) use state::{Header, Kind, Place};
+pub(crate) use watchers::Watcher;
+
+use crate::{Error, Failure, Job, Outcome, Refused, TaskInfo};
+
+/// It must be given to [`end`](Self::end) or [`into_job`](Self::into_job), or its job leaks.
+pub(crate) enum Task {
+    Bare(Bare),
+    Cell(CellRef),
+}
+
+/// Room for a C task: function, argument and `done`.
+type Slot = MaybeUninit<[usize; 3]>;
+
+pub(crate) struct Bare {
+    calls: &'static Calls,
+    slot: Slot,
+}
+
+struct Calls {
+    run: unsafe fn(*mut Slot) -> Result<(), Failure>,
+    end: unsafe fn(*mut Slot, Outcome<'_>),
+    info: unsafe fn(*mut Slot) -> *const dyn Any,
+}
+
+/// How a `J` is kept in a slot: itself if it fits, and boxed otherwise.
+struct Stored<J>(PhantomData<J>);
+
+impl<J: Job> Stored<J> {
+    const INLINE: bool =
+        size_of::<J>() <= size_of::<Slot>() && align_of::<J>() <= align_of::<Slot>();
+
+    // SAFETY: (all three) a `Bare` with these calls holds a `J`, until `end` takes it.
+    const CALLS: Calls = unsafe {
+        Calls {
+            run: |slot| (*Self::job(slot)).run().map(drop),
+            end: |slot, outcome| Self::take(slot).end(outcome),
+            info: |slot| Self::job(slot),
+        }
+    };
+
+    /// # Safety
+    /// The slot holds a `J`.
+    unsafe fn job(slot: *mut Slot) -> *mut J {
+        // SAFETY: by the contract above.
+        if Self::INLINE { slot.cast() } else { unsafe { slot.cast::<*mut J>().read() } }
+    }
+
+    /// # Safety
+    /// The slot holds a `J`, and is not used again.
+    unsafe fn take(slot: *mut Slot) -> J {
+        // SAFETY: by the contract above.
+        unsafe {
+            if Self::INLINE { Self::job(slot).read() } else { *Box::from_raw(Self::job(slot)) }
+        }
+    }
+}
+
+/// `Box::new` that gives the value back when memory is short.
+#[inline]
+pub(crate) fn try_box<T>(value: T) -> Result<Box<T>, T> {
+    if size_of::<T>() == 0 {
+        return Ok(Box::new(value));
+    }
+    // SAFETY: the size is not zero, and the layout is the one that `Box<T>` frees with.
+    unsafe {
+        let memory = alloc::alloc(Layout::new::<T>()).cast::<T>();
+        if memory.is_null() {
+            return Err(value);
+        }
+        memory.write(value);
+        Ok(Box::from_raw(memory))
+    }
+}
+
+impl Task {
+    #[inline(always)]
+    pub(crate) fn bare<J: Job>(job: J) -> Result<Self, Refused<J>> {
+        let mut slot = Slot::uninit();
+        if Stored::<J>::INLINE {
+            // SAFETY: size and alignment fit.
+            unsafe { slot.as_mut_ptr().cast::<J>().write(job) };
+        } else {
+            let job = try_box(job).map_err(|task| Refused { error: Error::NoMemory, task })?;
+            // SAFETY: a pointer fits.
+            unsafe { slot.as_mut_ptr().cast::<*mut J>().write(Box::into_raw(job)) };
+        }
+        Ok(Self::Bare(Bare { calls: &Stored::<J>::CALLS, slot }))
+    }
+
+    #[inline]
+    pub(crate) fn cell(&self) -> Option<&CellRef> {
+        match self {
+            Self::Bare(_) => None,
+            Self::Cell(cell) => Some(cell),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.cell().map_or(Kind::Task, |cell| cell.kind)
+    }
+
+    pub(crate) fn info(&mut self) -> TaskInfo<'_> {
+        // SAFETY: the owner of a `Task` has sole access to its job.
+        TaskInfo(unsafe {
+            match self {
+                Self::Bare(bare) => &*(bare.calls.info)(&mut bare.slot),
+                Self::Cell(cell) => cell.body().job(),
+            }
+        })
+    }
+
+    /// Runs the body, which may panic.
+    #[inline]
+    pub(crate) fn run(&mut self) -> Result<(), Failure> {
+        // SAFETY: the owner of a `Task` has sole access to its job and result.
+        unsafe {
+            match self {
+                Self::Bare(bare) => (bare.calls.run)(&mut bare.slot),
+                Self::Cell(cell) => cell.body().run(),
+            }
+        }
+    }
+
+    /// Ends the job and drops it, and returns the future that is now to be sealed. `guard` runs
+    /// each piece of user code, and must not unwind.
+    #[inline]
+    pub(crate) fn end(
+        self,
+        outcome: Outcome<'_>,
+        guard: impl Fn(&mut dyn FnMut()),
+    ) -> Option<CellRef> {
+        match self {
+            Self::Bare(mut bare) => {
+                // SAFETY: `guard` calls this once, and the task is consumed.
+                guard(&mut || unsafe { (bare.calls.end)(&mut bare.slot, outcome) });
+                None
+            }
+            Self::Cell(cell) => {
+                if let Err(error) = outcome {
+                    // SAFETY: the owner of a `Task` has sole access to its result.
+                    guard(&mut || unsafe { cell.body().set_error(error.clone()) });
+                }
+                // SAFETY: the same, for its job.
+                guard(&mut || unsafe { cell.body().end(outcome) });
+                Some(cell)
+            }
+        }
+    }
+
+    /// Gives back the job of a task that was refused. Its future settles with the error.
+    ///
+    /// # Safety
+    /// The task was made from a `J`.
+    #[cold]
+    pub(crate) unsafe fn into_job<J: Job>(self, error: &Error) -> J {
+        // SAFETY: by the contract above, and the task is consumed.
+        unsafe {
+            match self {
+                Self::Bare(mut bare) => Stored::<J>::take(&mut bare.slot),
+                Self::Cell(cell) => cell.refuse(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Those who want to hear from a cell.
+
+use std::task::Waker;
+
+use super::state::{HAS_CALLBACKS, Header, SEALED, SETTLED, WATCHED};
+use crate::Failure;
+use crate::hooks::ErrorHandler;
+use crate::sync::back_off;
+
+pub(crate) enum Watcher {
+    /// Woken when the cell settles.
+    Waiter(Waker),
+    /// The same, from `Future::poll`. It replaces the one before it.
+    Poller(Waker),
+    /// A task in `sleep`, woken by a stop request.
+    Sleeper(Waker),
+    Callback(Box<dyn FnOnce() + Send>),
+    /// A failure to report if the handle goes without having delivered it.
+    Unread(ErrorHandler, Failure),
+}
+
+/// Boxed, so that the many cells that nobody watches spend one word on it.
+#[derive(Default)]
+#[allow(clippy::box_collection)]
+pub(super) struct Watchers(Option<Box<Vec<Watcher>>>);
+
+impl Watchers {
+    fn add(&mut self, watcher: Watcher) {
+        self.0.get_or_insert_default().push(watcher);
+    }
+
+    /// They are returned so that they drop outside the lock.
+    fn take_if(&mut self, mut wanted: impl FnMut(&Watcher) -> bool) -> Vec<Watcher> {
+        let Some(list) = &mut self.0 else { return Vec::new() };
+        if list.iter().all(&mut wanted) {
+            return self.0.take().map_or_else(Vec::new, |list| *list);
+        }
+        list.extract_if(.., |watcher| wanted(watcher)).collect()
+    }
+}
+
+impl Header {
+    fn with_watchers<T>(&self, edit: impl FnOnce(&mut Watchers) -> T) -> T {
+        let _lock = self.lock.lock();
+        // SAFETY: the lock is held.
+        edit(unsafe { &mut *self.watchers.get() })
+    }
+
+    pub(super) fn take_watchers(&self, wanted: impl FnMut(&Watcher) -> bool) -> Vec<Watcher> {
+        self.with_watchers(|watchers| watchers.take_if(wanted))
+    }
+
+    /// Adds a watcher, or gives it back if the cell has settled.
+    pub(crate) fn watch(&self, watcher: Watcher) -> Result<(), Watcher> {
+        // Once the cell is sealed, its worker may already count as free.
+        let (flags, too_late) = match watcher {
+            Watcher::Callback(_) => (WATCHED | HAS_CALLBACKS, SEALED),
+            _ => (WATCHED, SETTLED),
+        };
+        let added = self.with_watchers(|watchers| {
+            if self.set(flags) & too_late != 0 {
+                return Err(watcher);
+            }
+            let replaced = matches!(watcher, Watcher::Poller(_))
+                .then(|| watchers.take_if(|old| matches!(old, Watcher::Poller(_))));
+            watchers.add(watcher);
+            Ok(replaced)
+        });
+        added.map(drop).inspect_err(|_| back_off(|| self.is_settled()))
+    }
+
+    /// Adds a sleeper. Forks may outlive their task, so a settled cell takes one too.
+    pub(crate) fn watch_for_stop(&self, waker: Waker) {
+        self.with_watchers(|watchers| watchers.add(Watcher::Sleeper(waker)));
+    }
+
+    pub(crate) fn unwatch(&self, waker: &Waker) {
+        self.take_watchers(|watcher| {
+            matches!(watcher, Watcher::Waiter(w) | Watcher::Sleeper(w) if w.data() == waker.data())
+        });
+    }
+
+    pub(crate) fn wake_sleepers(&self) {
+        for watcher in self.take_watchers(|watcher| matches!(watcher, Watcher::Sleeper(_))) {
+            if let Watcher::Sleeper(waker) = watcher {
+                waker.wake();
+            }
+        }
+    }
+
+    pub(crate) fn report_if_unread(&self, handler: ErrorHandler, failure: Failure) {
+        self.with_watchers(|watchers| watchers.add(Watcher::Unread(handler, failure)));
+    }
+
+    /// Calls `pin` with the pool kept alive, unless the cell has settled.
+    pub(crate) fn with_pool<T>(&self, pin: impl FnOnce(*const ()) -> T) -> Option<T> {
+        // Whoever settles the cell holds the pool, and now has to pass this lock first.
+        self.with_watchers(|_| (self.set(WATCHED) & SETTLED == 0).then(|| pin(self.pool)))
+    }
+}
