@@ -1,0 +1,112 @@
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread;
+
+use oxpool::{Config, Error, FOREVER, Failure, TaskFuture};
+
+use crate::support::*;
+
+#[test]
+fn any_number_of_threads_may_wait_and_the_future_outlives_its_pool() {
+    let pool = pool(Config::fixed(1));
+    let gate = pool.occupy(1);
+    let future = pool.submit(|| "answer".to_owned()).unwrap();
+    assert_eq!([future.get(NOW), future.get(MS)], [Err(Error::TimedOut), Err(Error::TimedOut)]);
+    thread::scope(|scope| {
+        for timeout in [FOREVER, HOUR, FOREVER, HOUR] {
+            let future = &future;
+            scope.spawn(move || assert_eq!(future.get(timeout).unwrap(), "answer"));
+        }
+        gate.open();
+    });
+    drop(pool);
+    assert!(!future.cancel());
+    assert_eq!(future.wait().unwrap(), "answer");
+}
+
+#[test]
+fn cancelling_a_queued_task_frees_its_slot_and_its_captures_now() {
+    let (pool, dropped) = (pool(Config::new(1, 1, 1)), Counter::default());
+    let gate = pool.occupy(1);
+    for round in 1..=1000 {
+        let captured = on_drop(dropped.adder());
+        let future = pool.submit(move || drop(captured)).unwrap();
+        assert!(!future.is_running() && future.cancel() && !future.cancel());
+        assert_eq!((dropped.get(), future.get(NOW)), (round, Err(Error::Cancelled)));
+    }
+    assert_eq!((pool.now().queued, pool.now().cancelled), (0, 1000));
+    gate.open();
+}
+
+#[test]
+fn cancelling_a_running_task_asks_it_to_stop_and_does_not_leak_into_the_next() {
+    let (pool, gate) = (pool(Config::single()), Gate::default());
+    let held = gate.clone();
+    let running =
+        pool.submit(move || (oxpool::sleep(HOUR), held.pass(), oxpool::stop_requested())).unwrap();
+    let next = pool.submit(|| (oxpool::stop_requested(), oxpool::sleep(MS))).unwrap();
+    assert!(running.is_running() && !running.cancel());
+    gate.await_arrivals(1);
+    assert!(!running.is_settled());
+    gate.open();
+    assert_eq!(running.wait(), Ok((Err(Error::Cancelled), (), true)));
+    assert_eq!(next.wait(), Ok((false, Ok(()))));
+    assert_eq!((oxpool::stop_requested(), oxpool::sleep(MS)), (false, Ok(())));
+}
+
+#[test]
+fn a_task_that_waits_for_its_own_future_fails() {
+    let (pool, own) = (pool(Config::fixed(2)), Arc::new(OnceLock::<TaskFuture<_>>::new()));
+    let seen = own.clone();
+    let future =
+        pool.submit(move || [FOREVER, HOUR].map(|timeout| seen.wait().wait_settled(timeout)));
+    own.set(future.unwrap()).unwrap();
+    assert_eq!(
+        own.wait().get(FOREVER),
+        Ok(&[Err(Error::WouldDeadlock), Err(Error::WouldDeadlock)])
+    );
+}
+
+#[test]
+fn a_task_can_declare_its_failure() {
+    let pool = pool(Config::single());
+    let future = pool.submit(|| ["first", "second"].map(|m| oxpool::fail_current(Failure::new(m))));
+    assert_eq!(failure_of(future.unwrap().wait()), "first");
+    assert_eq!(pool.submit(|| 1).unwrap().wait(), Ok(1));
+}
+
+#[test]
+fn a_callback_runs_once_and_after_settling_whenever_it_is_added() {
+    let (pool, calls) = (pool(Config::fixed(1)), Counter::default());
+    for round in 0..5000 {
+        let future = Arc::new(pool.submit(|| ()).unwrap());
+        (0..round % 50).for_each(|_| std::hint::spin_loop());
+        let (seen, calls) = (future.clone(), calls.clone());
+        future.on_settled(move || _ = seen.is_settled().then(|| calls.add()));
+    }
+    pool.idle();
+    assert_eq!(calls.get(), 5000);
+}
+
+#[test]
+fn a_future_can_be_awaited_and_wakes_only_its_latest_waker() {
+    struct Count(Counter);
+    impl Wake for Count {
+        fn wake(self: Arc<Self>) {
+            self.0.add();
+        }
+    }
+    let pool = pool(Config::single());
+    let gate = pool.occupy(1);
+    let mut future = pin!(pool.submit(|| 7).unwrap());
+    let woken = [Counter::default(), Counter::default()];
+    for count in &woken {
+        let waker = Waker::from(Arc::new(Count(count.clone())));
+        assert!(future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    }
+    gate.open();
+    pool.idle();
+    assert_eq!(woken.map(|count| count.get()), [0, 1]);
+    assert_eq!(future.poll(&mut Context::from_waker(Waker::noop())), Poll::Ready(Ok(7)));
+}

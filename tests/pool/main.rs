@@ -1,0 +1,18 @@
+//! The pool's behaviour, through its public API.
+
+#![cfg(not(loom))]
+
+mod admission;
+mod bulk;
+mod fork_join;
+mod futures;
+mod hooks;
+mod lifecycle;
+mod promises;
+mod rejection;
+mod rescue;
+mod support;
+mod threads;
+mod timers;
+mod traces;
+mod workers;

@@ -1,0 +1,129 @@
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use oxpool::{Config, Error, PoolThread, ThreadHandle, UNBOUNDED};
+
+use crate::support::*;
+
+fn spawn(thread: PoolThread) -> io::Result<Box<dyn ThreadHandle>> {
+    thread::spawn(|| thread.run());
+    Ok(Box::new(()))
+}
+
+/// A pool whose system refuses threads while the flag is set.
+fn refusing(config: Config) -> (Pool, Arc<AtomicBool>) {
+    let refuse = Arc::new(AtomicBool::new(false));
+    let flag = refuse.clone();
+    let factory = move |thread| {
+        if flag.load(SeqCst) { Err(io::ErrorKind::WouldBlock.into()) } else { spawn(thread) }
+    };
+    (pool(config.thread_factory(factory)), refuse)
+}
+
+#[test]
+fn workers_get_their_name_and_a_c_sized_stack() {
+    let pool = pool(Config::fixed(1).thread_name("größe"));
+    let on_worker = pool.submit(|| {
+        std::hint::black_box(&mut [0u8; 3 << 20]);
+        thread::current().name().map(str::to_owned)
+    });
+    assert_eq!(on_worker.unwrap().wait().unwrap().as_deref(), Some("größe-1"));
+}
+
+#[test]
+fn affinity_limits_the_cpu_count() {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    let allowed = status.split("Cpus_allowed_list:\t").nth(1).unwrap();
+    let first = allowed.split(['-', ',', '\n']).next().unwrap().parse().unwrap();
+    let pool = pool(Config::fixed(1).cpu_affinity([first]));
+    assert_eq!(pool.submit(oxpool::cpu_count).unwrap().wait(), Ok(1));
+}
+
+#[test]
+fn a_factory_makes_the_threads() {
+    let log = Log::default();
+    let seen = log.clone();
+    let pool = pool(Config::fixed(1).thread_name("own").stack_size(1 << 20).thread_factory(
+        move |thread| {
+            seen.add(format!("{} {} {}", thread.name(), thread.stack_size(), thread.is_worker()));
+            spawn(thread)
+        },
+    ));
+    assert_eq!(pool.schedule(MS, || 1).unwrap().wait(), Ok(1));
+    assert_eq!(log.get(), ["own-clock 1048576 false", "own-1 1048576 true"]);
+}
+
+#[test]
+fn without_a_thread_the_submission_fails_and_the_pool_recovers() {
+    let (pool, refuse) = refusing(Config::fixed(2));
+    refuse.store(true, SeqCst);
+    assert_eq!(pool.execute(|| unreachable!()).unwrap_err().error, Error::NoThread);
+    assert_eq!(pool.schedule(MS, || ()).unwrap_err().error, Error::NoThread);
+    assert_eq!(pool.prestart(), Err(Error::NoThread));
+    let stats = pool.now();
+    assert_eq!((stats.accepted, stats.queued, stats.workers, stats.largest_workers), (0, 0, 0, 0));
+    refuse.store(false, SeqCst);
+    assert_eq!(pool.submit(|| 1).unwrap().wait(), Ok(1));
+    assert_eq!(pool.schedule(MS, || 2).unwrap().wait(), Ok(2));
+}
+
+#[test]
+fn a_task_is_queued_instead_if_there_is_room_and_a_live_worker() {
+    let (pool, refuse) = refusing(Config::new(3, 4, 1));
+    let gate = pool.occupy(1);
+    refuse.store(true, SeqCst);
+    let queued = pool.submit(|| 1).unwrap();
+    assert_eq!(pool.execute(|| ()).unwrap_err().error, Error::NoThread);
+    assert_eq!((pool.now().queued, pool.now().workers), (1, 1));
+    gate.open();
+    assert_eq!(queued.wait(), Ok(1));
+}
+
+#[test]
+fn work_that_is_left_with_no_worker_fails() {
+    let (errors, in_factory) = (Log::default(), Gate::default());
+    let gate = in_factory.clone();
+    let pool = pool(errors.errors_of(Config::fixed(1)).thread_factory(move |_| {
+        gate.pass();
+        Err(io::ErrorKind::WouldBlock.into())
+    }));
+    thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(pool.execute(|| ()).unwrap_err().error, Error::NoThread));
+        in_factory.await_arrivals(1);
+        let queued = pool.submit(|| ()).unwrap();
+        pool.execute(|| ()).unwrap();
+        in_factory.open();
+        assert_eq!(queued.wait(), Err(Error::NoThread));
+    });
+    assert_eq!((pool.terminate().failed, errors.get()), (2, vec![Error::NoThread.to_string()]));
+}
+
+#[test]
+fn a_due_timer_with_no_worker_to_be_had_fails() {
+    let config = Config::new(0, 1, UNBOUNDED).thread_factory(|thread| match thread.is_worker() {
+        true => Err(io::ErrorKind::WouldBlock.into()),
+        false => spawn(thread),
+    });
+    assert_eq!(pool(config).schedule(MS, || ()).unwrap().wait(), Err(Error::NoThread));
+}
+
+#[test]
+fn a_factory_that_panics_or_drops_the_work_loses_nothing() {
+    let errors = Log::default();
+    let panicking = pool(errors.errors_of(Config::fixed(1)).thread_factory(|_| boom("no threads")));
+    assert_eq!(panicking.execute(|| ()).unwrap_err().error, Error::NoThread);
+    assert_eq!(errors.get(), ["no threads"]);
+
+    let kept = Arc::new(Mutex::new(None));
+    let keep = kept.clone();
+    let forgetful = pool(Config::fixed(1).thread_factory(move |thread| {
+        *keep.lock().unwrap() = Some(thread);
+        Ok(Box::new(()))
+    }));
+    let future = forgetful.submit(|| ()).unwrap();
+    drop(kept.lock().unwrap().take());
+    assert_eq!(future.wait(), Err(Error::NoThread));
+    assert_eq!(forgetful.terminate().failed, 1);
+}
