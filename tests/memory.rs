@@ -123,3 +123,16 @@ fn a_failed_allocation_refuses_the_task_and_the_pool_keeps_working() {
     gate.open();
     assert_eq!((pool.submit(|| 1).unwrap().wait(), pool.now().accepted), (Ok(1), 2));
 }
+
+#[test]
+fn a_future_forgets_the_waits_and_queues_that_gave_up_on_it() {
+    let used = baseline();
+    let pool = pool(Config::single());
+    let gate = pool.occupy(1);
+    let future = pool.submit(|| ()).unwrap();
+    for _ in 0..20_000 {
+        oxpool::CompletionQueue::<(), _>::new().push(&future).unwrap();
+    }
+    assert!(used() < SLACK, "{}", used());
+    gate.open();
+}

@@ -27,6 +27,8 @@ pub(crate) struct Submission {
     pub(crate) policy: Option<Policy>,
     /// Ends a wait for room, as timed out.
     pub(crate) deadline: Deadline,
+    /// Fail as timed out rather than wait for room or run the task.
+    pub(crate) never_wait: bool,
 }
 
 type Admitted = Result<(), Refused<Task>>;
@@ -151,6 +153,9 @@ impl Engine {
                 }
                 Rejection::Policy(policy) => match self.policy_for(&task, policy) {
                     Policy::Abort => return Self::reject(control, task),
+                    Policy::CallerRuns | Policy::Block { .. } if terms.never_wait => {
+                        return Err(Refused { error: Error::TimedOut, task });
+                    }
                     Policy::CallerRuns => return self.run_on_caller(control, task),
                     Policy::Discard => return self.discard(Locked::new(self, control), task),
                     Policy::DiscardOldest => return self.evict(Locked::new(self, control), task),

@@ -48,9 +48,9 @@ impl Deques {
         // Thieves start at different places. Their stacks are a source of difference at no cost.
         let start = (&raw const ancestor).addr() / 4096 % self.0.len().max(1);
         let (before, after) = self.0.split_at(start);
-        // SAFETY: an entry is valid while it is in a deque, and a stolen one is the thief's.
-        after.iter().chain(before).find_map(|deque| unsafe {
-            deque.steal(|entry| Fork::claim(entry, ancestor)).map(|entry| Fork::from_entry(entry))
+        after.iter().chain(before).find_map(|deque| {
+            // SAFETY: a deque is locked while it shows an entry, and a stolen one is the thief's.
+            unsafe { Fork::first_live(|| deque.steal(|entry| Fork::claim(entry, ancestor))) }
         })
     }
 }
@@ -107,6 +107,16 @@ impl Fork {
             // SAFETY: by the contract above.
             _ => Self::Cell(unsafe { CellRef::from_raw(pointer.cast()) }),
         }
+    }
+
+    /// Takes entries until one is a fork that this thread gets to run.
+    ///
+    /// # Safety
+    /// Each entry has just been taken from a deque.
+    unsafe fn first_live(take: impl FnMut() -> Option<Entry>) -> Option<Self> {
+        // SAFETY: by the contract above.
+        let mut forks = std::iter::from_fn(take).map(|entry| unsafe { Self::from_entry(entry) });
+        forks.find(|fork| !matches!(fork, Self::Cell(cell) if !cell.claim_fork()))
     }
 
     /// Whether the entry is a cell that was taken out of turn.
@@ -205,8 +215,7 @@ impl Frame {
         let deque = Some(self.deque()).filter(|deque| !deque.is_empty())?;
         // SAFETY: a frame's deque belongs to its thread, and is locked while it shows an entry.
         unsafe {
-            let entry = deque.take_newest(|entry| Fork::claim(entry, Some(ancestor)))?;
-            Some(Fork::from_entry(entry))
+            Fork::first_live(|| deque.take_newest(|entry| Fork::claim(entry, Some(ancestor))))
         }
     }
 
@@ -222,15 +231,20 @@ impl Frame {
         unsafe { self.deque().take_newest(|entry| entry == wanted.as_ptr().cast()).is_some() }
     }
 
+    /// Clears the newest entries of this thread's deque, as far as they were taken out of turn.
+    pub(super) fn drop_dead_forks(&self) {
+        // SAFETY: a frame's deque belongs to its thread, and is locked while it shows an entry.
+        unsafe {
+            while let Some(dead) = self.deque().pop_if(|entry| Fork::is_dead(entry)) {
+                drop(Fork::from_entry(dead));
+            }
+        }
+    }
+
     /// Runs a fork with a future here and now, unless somebody has taken it.
     pub(crate) fn join_inline(&self, cell: &CellRef) {
         if cell.claim_fork() {
-            // SAFETY: a frame's deque belongs to its thread, and is locked while it shows an entry.
-            unsafe {
-                while let Some(dead) = self.deque().pop_if(|entry| Fork::is_dead(entry)) {
-                    drop(Fork::from_entry(dead));
-                }
-            }
+            self.drop_dead_forks();
             self.engine().run_fork_cell(cell.clone(), false);
         }
     }
@@ -258,16 +272,11 @@ impl Engine {
     pub(super) fn run_leftover_forks(&self, deque: &Deque) {
         // SAFETY: the deque belongs to this thread, and is locked while it shows an entry.
         unsafe {
-            while let Some(entry) = deque.pop_if(|entry| Fork::claim(entry, None)) {
-                self.run_fork(Fork::from_entry(entry), false);
+            while let Some(fork) =
+                Fork::first_live(|| deque.pop_if(|entry| Fork::claim(entry, None)))
+            {
+                self.run_fork(fork, false);
             }
-            deque.shrink();
-        }
-    }
-
-    pub(super) fn steal_and_run(&self, deques: &Deques) {
-        if let Some(fork) = deques.steal(None) {
-            self.run_fork(fork, true);
         }
     }
 
@@ -275,8 +284,7 @@ impl Engine {
         match fork {
             // SAFETY: the fork was claimed, so its maker waits for it.
             Fork::Borrowed(fork) => unsafe { self.run_borrowed(fork, stolen) },
-            Fork::Cell(cell) if cell.claim_fork() => self.run_fork_cell(cell, stolen),
-            Fork::Cell(_) => {}
+            Fork::Cell(cell) => self.run_fork_cell(cell, stolen),
         }
     }
 

@@ -233,17 +233,33 @@ impl Frame {
         self.needs_tidying.get()
     }
 
-    /// Ends what a worker's last task left behind: forks that nobody joined, and a blocking region.
+    /// Clears what a worker's last task left behind, short of running forks that nobody joined. It
+    /// still needs tidying if there are any.
+    #[cold]
     pub(super) fn tidy(&self) {
         if self.blocking_depth.get() > 0 {
             self.blocking_depth.set(1);
             self.end_blocking();
         }
-        if let Some(deque) = self.own_deque.get() {
-            self.engine().run_leftover_forks(deque);
+        if self.has_forked() {
+            self.drop_dead_forks();
+            if !self.deque().is_empty() {
+                return;
+            }
+            // SAFETY: a frame's deque belongs to its thread.
+            unsafe { self.deque().shrink() };
         }
         self.deque.set(ptr::null());
         self.needs_tidying.set(false);
+    }
+
+    pub(super) fn run_leftover_forks(&self) {
+        while self.needs_tidying() {
+            if self.has_forked() {
+                self.engine().run_leftover_forks(self.deque());
+            }
+            self.tidy();
+        }
     }
 
     pub(crate) fn begin_blocking(&self) {

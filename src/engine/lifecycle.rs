@@ -8,20 +8,23 @@ use crate::config::{Limits, Rejection};
 use crate::stats::Total;
 use crate::sync::{Deadline, Interrupts, Parker, Patience, back_off, wait_sliced};
 use crate::task::{Kind, Task};
-use crate::{Error, FOREVER, Invalid, Policy, State, Stats, TaskInfo};
+use crate::{Error, FOREVER, Invalid, State, Stats, TaskInfo};
 
 const IS_SERIAL: Invalid =
     Invalid(&c"the sizes, capacity and policy of a single pool cannot be changed");
 
 /// A choice among the work that waits in a pool.
 #[derive(Clone, Copy)]
-pub(super) enum Waiting {
+pub(crate) enum Waiting {
     Nothing,
+    /// The queued task that is next to run.
+    Next,
     Queued,
     /// Queued tasks and due timers.
     Runnable,
     /// Timers that are not due.
     Pending,
+    Timers,
     All,
 }
 
@@ -52,12 +55,12 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn set_rejection(&self, policy: Policy) -> Result<(), Error> {
+    pub(crate) fn set_rejection(&self, rejection: Rejection) -> Result<(), Error> {
         let mut locked = self.lock_in_process()?;
         if self.serial {
             return Err(IS_SERIAL.into());
         }
-        let old = std::mem::replace(&mut locked.control.rejection, Rejection::Policy(policy));
+        let old = std::mem::replace(&mut locked.control.rejection, rejection);
         locked.release_blocked_submitters();
         drop(locked);
         self.call_back(|| drop(old));
@@ -107,19 +110,19 @@ impl Engine {
         Ok(())
     }
 
-    /// Cancels the queued tasks, and with `stop` shuts down and cancels the timers too.
+    /// Cancels waiting work. Cancelling all of it also stops the pool.
     pub(crate) fn cancel_waiting(
         &self,
-        stop: bool,
+        which: Waiting,
         mut visit: impl FnMut(TaskInfo<'_>),
     ) -> Result<usize, Error> {
         let mut locked = self.lock_in_process()?;
-        if stop {
+        if let Waiting::All = which {
             locked.close(State::Stop);
             self.stopping.store(true, Release);
             locked.after.wake_all(locked.control.stop_watchers.take_all());
         }
-        let (tasks, count) = locked.take_waiting(if stop { Waiting::All } else { Waiting::Queued });
+        let (tasks, count) = locked.take_waiting(which);
         let tasks = tasks.map(|mut task| {
             self.call_back(|| visit(task.info()));
             task
@@ -215,16 +218,20 @@ impl Locked<'_> {
         &mut self,
         which: Waiting,
     ) -> (impl Iterator<Item = Task> + use<>, usize) {
-        let mut timers = Vec::new();
-        if let Waiting::Runnable | Waiting::All = which {
-            timers = self.control.timers.take_all_due(|_| true);
+        use Waiting::*;
+        let mut taken = Vec::new();
+        if let Next = which {
+            taken.extend(self.queue().pop());
         }
-        if let Waiting::Pending | Waiting::All = which {
-            timers.append(&mut self.control.timers.take_pending(|_| true));
+        if let Runnable | Timers | All = which {
+            taken.append(&mut self.control.timers.take_all_due(|_| true));
         }
-        let takes_queue = !matches!(which, Waiting::Pending | Waiting::Nothing);
-        let count = timers.len() + if takes_queue { self.tasks_in_queue() } else { 0 };
-        (takes_queue.then(|| self.queue().drain()).into_iter().flatten().chain(timers), count)
+        if let Pending | Timers | All = which {
+            taken.append(&mut self.control.timers.take_pending(|_| true));
+        }
+        let takes_queue = matches!(which, Queued | Runnable | All);
+        let count = taken.len() + if takes_queue { self.tasks_in_queue() } else { 0 };
+        (takes_queue.then(|| self.queue().drain()).into_iter().flatten().chain(taken), count)
     }
 
     pub(super) fn stats(&self) -> Stats {

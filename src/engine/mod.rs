@@ -31,6 +31,7 @@ use crossbeam_utils::CachePadded;
 pub(crate) use admission::Submission;
 pub(crate) use forks::{Borrowed, BorrowedKind};
 pub(crate) use frame::Frame;
+pub(crate) use lifecycle::Waiting;
 pub(crate) use waiting::{Awaited, wait_for};
 
 use crate::config::{Limits, Rejection, TimerRules};

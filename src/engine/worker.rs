@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::ending::Ended;
-use super::forks::Deques;
+use super::forks::{Deques, Fork};
 use super::{Engine, Frame, Locked};
 use crate::sync::{Deadline, Parker, Patience, pause};
 use crate::task::{Sealed, Task};
@@ -17,7 +17,7 @@ const STREAM_GAP: u32 = 64;
 
 enum Step {
     Run(Task),
-    Steal,
+    Help(Fork),
     Bench(Deadline),
     Leave,
 }
@@ -93,8 +93,8 @@ impl Worker<'_> {
             }
             next = match self.search() {
                 Step::Run(task) => Some(task),
-                Step::Steal => {
-                    self.engine.steal_and_run(&self.deques);
+                Step::Help(fork) => {
+                    self.engine.run_fork(fork, true);
                     self.finish(Ended::default())
                 }
                 Step::Bench(until) => match host::detached(|| self.sit_on_bench(until)) {
@@ -110,11 +110,14 @@ impl Worker<'_> {
     #[inline(always)]
     fn finish(&mut self, ended: Ended) -> Option<Task> {
         let (engine, errors) = (self.engine, &self.engine.hooks.error_handler);
+        if self.frame.needs_tidying() {
+            self.frame.tidy();
+        }
         let (mut total, mut sealed) = (ended.total, ended.cell.map(|cell| cell.seal()));
         if sealed.as_ref().is_some_and(Sealed::has_user_code) || self.frame.needs_tidying() {
             total.take().into_iter().for_each(|total| engine.dispatch.lock().tally.add(total, 1));
             sealed.take().into_iter().for_each(|sealed| sealed.settle(errors));
-            self.frame.tidy();
+            self.frame.run_leftover_forks();
         }
 
         let mut dispatch = engine.dispatch.lock();
@@ -166,8 +169,9 @@ impl Worker<'_> {
             Step::Bench(Deadline::after(locked.control.limits.keep_alive))
         } else if let Some(task) = locked.take_runnable() {
             Step::Run(task)
-        } else if self.deques.have_forks() {
-            Step::Steal
+        } else if let Some(fork) = self.deques.steal(None) {
+            // Under the locks, so that a worker counts as busy only if it has something to run.
+            Step::Help(fork)
         } else if locked.is_drained() || self.retires_at(&locked).has_passed() {
             Step::Leave
         } else {

@@ -13,7 +13,7 @@ use crate::engine::{Awaited, Engine, Frame, wait_for};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Deadline, Interrupts, Mutex, WaitList};
-use crate::task::{CellRef, Place};
+use crate::task::{CellRef, Place, Unsettled, Watcher};
 use crate::{Error, sys};
 
 /// Hands out futures, from any pools, as they settle. Any number of threads may push and pop.
@@ -35,7 +35,7 @@ use crate::{Error, sys};
 /// # Ok::<(), oxpool::Error>(())
 /// ```
 pub struct CompletionQueue<T, F = TaskFuture<T>> {
-    items: Mutex<BTreeMap<u64, F>>,
+    items: Mutex<BTreeMap<u64, (F, Waker)>>,
     board: Arc<Board>,
     generation: u16,
     output: PhantomData<fn() -> T>,
@@ -51,8 +51,7 @@ struct Board {
 
 #[derive(Default)]
 struct BoardState {
-    last_ticket: u64,
-    unsettled: BTreeMap<u64, CellRef>,
+    unsettled: Unsettled,
     settled: VecDeque<u64>,
     watchers: WaitList,
 }
@@ -66,7 +65,7 @@ impl Wake for Ticket {
     fn wake(self: Arc<Self>) {
         let Some(board) = self.board.upgrade() else { return };
         board.change(|state| {
-            state.unsettled.remove(&self.number);
+            state.unsettled.remove(self.number);
             state.settled.push_back(self.number);
         });
     }
@@ -105,21 +104,11 @@ impl Awaited for Board {
     }
 
     fn belongs_to(&self, engine: &Engine) -> bool {
-        self.state.lock().unsettled.values().any(|cell| cell.belongs_to(engine))
+        self.state.lock().unsettled.of_pool(engine.id()).next().is_some()
     }
 
-    /// The oldest and the newest that wait. Once the newest has left a FIFO, all have.
     fn tasks(&self, engine: &Engine) -> Vec<CellRef> {
-        let state = self.state.lock();
-        let waits = |cell: &&CellRef| !matches!(cell.place(), Place::Nowhere | Place::Withdrawn);
-        let own = state.unsettled.values().filter(|cell| cell.belongs_to(engine));
-        let mut waiting = own.filter(waits);
-        let oldest = waiting.next();
-        oldest
-            .into_iter()
-            .chain(waiting.rfind(|cell| cell.place() == Place::Queue))
-            .cloned()
-            .collect()
+        self.state.lock().unsettled.waiting_ends(engine.id())
     }
 }
 
@@ -147,14 +136,10 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
         self.check_process().and(item.borrow().check_process())?;
         let cell = item.borrow().cell().clone();
         let mut number = 0;
-        self.board.change(|state| {
-            state.last_ticket += 1;
-            number = state.last_ticket;
-            state.unsettled.insert(number, cell.clone());
-        });
-        self.items.lock().insert(number, item);
+        self.board.change(|state| number = state.unsettled.add(cell.clone()));
         let ticket = Waker::from(Arc::new(Ticket { board: Arc::downgrade(&self.board), number }));
-        if (*cell).watch(crate::task::Watcher::Waiter(ticket.clone())).is_err() {
+        self.items.lock().insert(number, (item, ticket.clone()));
+        if (*cell).watch(Watcher::Waiter(ticket.clone())).is_err() {
             ticket.wake();
         }
         Ok(())
@@ -170,7 +155,7 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
         let deadline = Deadline::after(timeout);
         loop {
             if let Some(number) = self.board.take() {
-                return Ok(self.items.lock().remove(&number).expect("each ticket has an item"));
+                return Ok(self.items.lock().remove(&number).expect("each ticket has an item").0);
             }
             if timeout.is_zero() {
                 return Err(Error::TimedOut);
@@ -185,11 +170,13 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
     fn join_a_fork(&self) -> bool {
         Frame::with_current(|frame| {
             let frame = frame.filter(|frame| frame.may_fork())?;
-            let is_free =
-                |cell: &&CellRef| cell.belongs_to(frame.engine()) && cell.place() == Place::Deque;
-            let fork = frame
-                .has_forked()
-                .then(|| self.board.state.lock().unsettled.values().rfind(is_free).cloned())??;
+            let state = frame.has_forked().then(|| self.board.state.lock())?;
+            let fork = state
+                .unsettled
+                .of_pool(frame.engine().id())
+                .rfind(|cell| cell.place() == Place::Deque)?
+                .clone();
+            drop(state);
             frame.join_inline(&fork);
             Some(())
         })
@@ -222,8 +209,15 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
 
     /// The futures that have not been popped, in the order of pushing.
     pub fn into_items(self) -> impl Iterator<Item = F> {
-        let items = self.check_process().map(|()| std::mem::take(&mut *self.items.lock()));
-        items.unwrap_or_default().into_values()
+        self.take_items().into_values().map(|(item, _)| item)
+    }
+
+    /// Shows each future that has not been popped. The queue is locked meanwhile, so `visit` must be
+    /// quick and must not use it.
+    pub fn for_each_item(&self, mut visit: impl FnMut(&F)) {
+        if self.check_process().is_ok() {
+            self.items.lock().values().for_each(|(item, _)| visit(item));
+        }
     }
 }
 
@@ -233,8 +227,24 @@ impl<T, F: Borrow<TaskFuture<T>>> Default for CompletionQueue<T, F> {
     }
 }
 
+impl<T, F> CompletionQueue<T, F> {
+    /// Empties the queue. Its futures forget it, since they may outlive many queues.
+    fn take_items(&self) -> BTreeMap<u64, (F, Waker)> {
+        if self.generation != sys::generation() {
+            return BTreeMap::new();
+        }
+        let items = std::mem::take(&mut *self.items.lock());
+        let unsettled = std::mem::take(&mut self.board.state.lock().unsettled);
+        for (number, cell) in unsettled.into_entries() {
+            cell.unwatch(&items[&number].1);
+        }
+        items
+    }
+}
+
 impl<T, F> Drop for CompletionQueue<T, F> {
     fn drop(&mut self) {
+        self.take_items();
         // In a forked child it may be half-way through a change, and is left alone.
         if self.generation != sys::generation() {
             std::mem::forget((std::mem::take(&mut self.items), Arc::clone(&self.board)));

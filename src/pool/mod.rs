@@ -20,8 +20,10 @@ pub use future::TaskFuture;
 pub use join::join;
 pub use scope::Scope;
 
-use crate::engine::{Engine, Submission};
+use crate::config::Rejection;
+use crate::engine::{Engine, Submission, Waiting};
 use crate::sync::{Deadline, Interrupts};
+use crate::task::Kind;
 use crate::{Config, Error, FOREVER, Policy, Stats, TaskInfo};
 
 /// A pool of threads. Its methods are those of [`PoolHandle`].
@@ -37,8 +39,8 @@ impl ThreadPool {
     /// # Errors
     /// [`Error::InvalidArgument`], naming the option that is wrong.
     pub fn new(config: Config) -> Result<Self, Error> {
-        let terms = Submission { policy: None, deadline: Deadline::NEVER };
-        Ok(Self(PoolHandle { engine: Engine::new(config)?, terms }))
+        let terms = Submission { policy: None, deadline: Deadline::NEVER, never_wait: false };
+        Ok(Self(PoolHandle { engine: Engine::new(config)?, terms, kind: Kind::Task }))
     }
 
     /// A handle for tasks and other threads to keep.
@@ -77,6 +79,8 @@ impl Drop for ThreadPool {
 #[must_use]
 pub struct TaskOptions {
     rejection: Option<Policy>,
+    never_wait: bool,
+    never_discard: bool,
 }
 
 impl TaskOptions {
@@ -91,6 +95,20 @@ impl TaskOptions {
         self.rejection = Some(policy);
         self
     }
+
+    /// Where the policy would make the submitter wait or run the task, the submission fails as
+    /// [`Error::TimedOut`] instead, and is not counted as rejected. It is for event loops, together
+    /// with [`notify_when_room`](PoolHandle::notify_when_room).
+    pub fn never_wait(mut self) -> Self {
+        self.never_wait = true;
+        self
+    }
+
+    /// The task waits for room under every policy but abort, and is never evicted.
+    pub fn never_discard(mut self) -> Self {
+        self.never_discard = true;
+        self
+    }
 }
 
 /// Access to a pool that does not own it: dropping a handle leaves the pool running.
@@ -101,6 +119,7 @@ impl TaskOptions {
 pub struct PoolHandle {
     engine: Arc<Engine>,
     terms: Submission,
+    kind: Kind,
 }
 
 impl PoolHandle {
@@ -108,6 +127,8 @@ impl PoolHandle {
     pub fn with_options(&self, options: TaskOptions) -> Self {
         let mut handle = self.clone();
         handle.terms.policy = options.rejection.or(self.terms.policy);
+        handle.terms.never_wait |= options.never_wait;
+        handle.kind = if options.never_discard { Kind::Entry } else { self.kind };
         handle
     }
 
@@ -148,7 +169,15 @@ impl PoolHandle {
 
     /// Replaces the rejection policy or handler, also for submitters that are blocked now.
     pub fn set_rejection(&self, policy: Policy) -> Result<(), Error> {
-        self.engine.set_rejection(policy)
+        self.engine.set_rejection(Rejection::Policy(policy))
+    }
+
+    /// Replaces the rejection policy with a [handler](Config::rejection_handler).
+    pub fn set_rejection_handler(
+        &self,
+        handler: impl Fn(TaskInfo<'_>, &Stats) -> Policy + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        self.engine.set_rejection(Rejection::Handler(Arc::new(handler)))
     }
 
     /// Wakes `waker` once, as soon as a submission would not find the pool full. That may be
@@ -178,12 +207,25 @@ impl PoolHandle {
 
     /// As [`shutdown_now`](Self::shutdown_now), and shows `visit` each task before it ends.
     pub fn shutdown_now_with(&self, visit: impl FnMut(TaskInfo<'_>)) -> Result<usize, Error> {
-        self.engine.cancel_waiting(true, visit)
+        self.engine.cancel_waiting(Waiting::All, visit)
     }
 
     /// Cancels the queued tasks and does nothing else. Returns how many.
     pub fn cancel_queued(&self) -> Result<usize, Error> {
-        self.engine.cancel_waiting(false, |_| ())
+        self.engine.cancel_waiting(Waiting::Queued, |_| ())
+    }
+
+    /// Cancels the queued task that is next to run, after showing it to `visit`. False if there is
+    /// none.
+    pub fn cancel_oldest_with(&self, visit: impl FnOnce(TaskInfo<'_>)) -> Result<bool, Error> {
+        let mut visit = Some(visit);
+        let visit = |task: TaskInfo<'_>| visit.take().into_iter().for_each(|visit| visit(task));
+        Ok(self.engine.cancel_waiting(Waiting::Next, visit)? > 0)
+    }
+
+    /// Cancels the timers that wait for a run, and does nothing else. Returns how many.
+    pub fn cancel_timers(&self) -> Result<usize, Error> {
+        self.engine.cancel_waiting(Waiting::Timers, |_| ())
     }
 
     /// Waits until the pool has terminated and all its threads have exited. It does not begin a

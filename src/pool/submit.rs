@@ -121,9 +121,17 @@ impl PoolHandle {
     /// As [`execute`](Self::execute).
     #[inline(always)]
     pub fn execute_job<J: Job>(&self, job: J) -> Result<(), Refused<J>> {
+        if self.kind != Kind::Task {
+            return self.execute_in_cell(job);
+        }
         let admitted = self.engine.submit(Task::bare(job)?, &self.terms);
         // SAFETY: the task was made from a `J`.
         admitted.map_err(|refused| unsafe { give_back(refused) })
+    }
+
+    #[inline(never)]
+    fn execute_in_cell<J: Job>(&self, job: J) -> Result<(), Refused<J>> {
+        self.submit_job(job, drop)
     }
 
     /// As [`submit`](Self::submit).
@@ -133,7 +141,7 @@ impl PoolHandle {
         job: J,
         publish: impl FnOnce(TaskFuture<J::Output>),
     ) -> Result<(), Refused<J>> {
-        self.submit_as(Kind::Task, job, publish)
+        self.submit_as(self.kind, job, publish)
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 
 mod cell;
 mod state;
+mod unsettled;
 mod watchers;
 
 use std::alloc::{self, Layout};
@@ -16,6 +17,7 @@ use std::mem::MaybeUninit;
 
 pub(crate) use cell::{CellRef, Handle, Sealed};
 pub(crate) use state::{Header, Kind, Place};
+pub(crate) use unsettled::Unsettled;
 pub(crate) use watchers::Watcher;
 
 use crate::{Error, Failure, Job, Outcome, Refused, TaskInfo};

@@ -120,7 +120,7 @@ fn submit_and_wait_neither_grows_nor_is_rejected() {
     {
         let pool = pool(config);
         for round in 1..=5000 {
-            pool.submit(|| ()).unwrap().wait().unwrap();
+            pool.submit(|| oxpool::blocking(|| ())).unwrap().wait().unwrap();
             let stats = pool.now();
             assert_eq!((stats.completed, stats.active, stats.largest_workers), (round, 0, 1));
             assert_eq!(pool.wait_idle(NOW), Ok(()));

@@ -294,3 +294,12 @@ fn a_spare_takes_the_fork_of_a_blocked_worker() {
     }
     assert_eq!(pool.now().largest_workers, 2);
 }
+
+#[test]
+fn a_task_that_joined_all_its_forks_frees_its_worker_before_its_future_settles() {
+    let pool = pool(Config::new(1, 1, 0));
+    for _ in 0..3000 {
+        let handle = pool.handle();
+        assert_eq!(pool.submit(move || fib(3) + fib_by_futures(handle, 3)).unwrap().wait(), Ok(4));
+    }
+}

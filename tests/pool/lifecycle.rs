@@ -173,3 +173,20 @@ fn huge_times_do_not_overflow() {
     pool.shutdown().unwrap();
     pool.await_termination(almost).unwrap();
 }
+
+#[test]
+fn the_next_task_and_the_timers_can_be_cancelled_on_their_own() {
+    let (pool, log) = (pool(Config::single()), Log::default());
+    let gate = pool.occupy(1);
+    let timer = pool.schedule(HOUR, || ()).unwrap();
+    ["a", "b"].into_iter().for_each(|name| pool.execute_job(log.probe(name)).unwrap());
+    assert_eq!(
+        pool.cancel_oldest_with(|task| log.add(&task.job::<Probe>().unwrap().name)),
+        Ok(true)
+    );
+    assert_eq!((pool.cancel_timers(), timer.wait()), (Ok(1), Err(Error::Cancelled)));
+    gate.open();
+    pool.idle();
+    assert_eq!(log.get(), ["a", "end a Err(Cancelled)", "run b", "end b Ok(())"]);
+    assert_eq!(pool.cancel_oldest_with(|_| ()), Ok(false));
+}

@@ -169,3 +169,24 @@ fn a_waker_is_told_when_there_is_room() {
     pool.notify_when_room(waker).unwrap();
     assert_eq!(woken.get(), 2);
 }
+
+#[test]
+fn a_view_can_refuse_to_wait_or_to_be_discarded() {
+    for policy in [Policy::CallerRuns, BLOCK] {
+        let (pool, gate) = full(0, policy);
+        let impatient = pool.with_options(TaskOptions::new().never_wait());
+        assert_eq!(
+            (impatient.execute(|| ()).unwrap_err().error, pool.now().rejected),
+            (Error::TimedOut, 0)
+        );
+        pool.set_rejection_handler(|_, _| Policy::Abort).unwrap();
+        assert_eq!(impatient.execute(|| ()).unwrap_err().error, Error::Rejected);
+        gate.open();
+    }
+    let ((pool, gate), log) = (full(1, Policy::DiscardOldest), Log::default());
+    pool.with_options(TaskOptions::new().never_discard()).execute(log.adder("kept")).unwrap();
+    assert_eq!(pool.submit(|| ()).unwrap().wait(), Err(Error::Discarded));
+    gate.open();
+    pool.idle();
+    assert_eq!(log.get(), ["kept"]);
+}

@@ -1,0 +1,47 @@
+//! A set of tasks that somebody waits for together.
+
+use std::collections::BTreeMap;
+
+use super::{CellRef, Place};
+
+/// In the order of adding.
+#[derive(Default)]
+pub(crate) struct Unsettled {
+    cells: BTreeMap<u64, CellRef>,
+    last_number: u64,
+}
+
+impl Unsettled {
+    /// Returns the number to remove it by, which is never zero.
+    pub(crate) fn add(&mut self, cell: CellRef) -> u64 {
+        self.last_number += 1;
+        self.cells.insert(self.last_number, cell);
+        self.last_number
+    }
+
+    pub(crate) fn remove(&mut self, number: u64) {
+        self.cells.remove(&number);
+    }
+
+    pub(crate) fn into_entries(self) -> impl Iterator<Item = (u64, CellRef)> {
+        self.cells.into_iter()
+    }
+
+    pub(crate) fn of_pool(&self, pool: *const ()) -> impl DoubleEndedIterator<Item = &CellRef> {
+        self.cells.values().filter(move |cell| cell.pool == pool)
+    }
+
+    /// The oldest and the newest that wait in a pool, for a stalled worker to run. Once the newest
+    /// has left a FIFO, all have.
+    pub(crate) fn waiting_ends(&self, pool: *const ()) -> Vec<CellRef> {
+        let mut waiting = self
+            .of_pool(pool)
+            .filter(|cell| !matches!(cell.place(), Place::Nowhere | Place::Withdrawn));
+        let oldest = waiting.next();
+        oldest
+            .into_iter()
+            .chain(waiting.rfind(|cell| cell.place() != Place::PendingTimers))
+            .cloned()
+            .collect()
+    }
+}
