@@ -36,6 +36,8 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(feature = "capi")]
+mod capi;
 mod config;
 mod current;
 mod engine;

@@ -18,6 +18,17 @@ unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
 }
 
+/// Runs code that has a cancellation point, since `pthread_cancel` must not unwind Rust frames.
+pub(super) fn without_cancellation<T>(code: impl FnOnce() -> T) -> T {
+    let mut before = 0;
+    // SAFETY: the pointer is valid for the call, which affects only this thread.
+    unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before) };
+    let result = code();
+    // SAFETY: the same.
+    unsafe { pthread_setcancelstate(before, &mut 0) };
+    result
+}
+
 static GENERATION: AtomicU16 = AtomicU16::new(0);
 
 /// How many `fork`s lie between this process and the one that made the first pool.
@@ -215,19 +226,15 @@ impl ThreadHandle for Pthread {
         // The call takes wall-clock time. The pool asks again if that ends the wait early.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let until = timespec(now.saturating_add(timeout));
-        let mut cancel_state = 0;
-        // SAFETY: the thread is still joinable. Joining is a cancellation point, and cancellation
-        // must not unwind Rust frames.
-        let joined = unsafe {
-            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut cancel_state);
-            let status = if timeout.is_zero() {
+        // SAFETY: the thread is still joinable.
+        let status = without_cancellation(|| unsafe {
+            if timeout.is_zero() {
                 libc::pthread_tryjoin_np(thread as _, ptr::null_mut())
             } else {
                 libc::pthread_timedjoin_np(thread as _, ptr::null_mut(), &until)
-            };
-            pthread_setcancelstate(cancel_state, &mut 0);
-            status == 0
-        };
+            }
+        });
+        let joined = status == 0;
         self.0 = self.0.filter(|_| !joined);
         joined
     }

@@ -1,11 +1,15 @@
 //! The only code that is specific to an operating system.
 
+#[cfg(all(target_os = "linux", feature = "capi"))]
+mod doorbell;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
 mod portable;
 pub(crate) mod sanitizer;
 
+#[cfg(all(target_os = "linux", feature = "capi"))]
+pub(crate) use doorbell::Doorbell;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 #[cfg(not(target_os = "linux"))]
@@ -39,5 +43,6 @@ impl ThreadOptions {
 
 /// How many CPUs this thread may use, given its affinity and the cgroup quota. At least 1.
 pub fn cpu_count() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    // It reads files.
+    without_cancellation(std::thread::available_parallelism).map_or(1, usize::from)
 }

@@ -64,3 +64,28 @@ impl ThreadHandle for StdThread {
         true
     }
 }
+
+pub(super) fn without_cancellation<T>(code: impl FnOnce() -> T) -> T {
+    code()
+}
+
+/// There is no pollable descriptor here.
+#[cfg(feature = "capi")]
+pub(crate) enum Doorbell {}
+
+#[cfg(feature = "capi")]
+impl Doorbell {
+    pub(crate) fn new() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn descriptor(&self) -> std::ffi::c_int {
+        match *self {}
+    }
+
+    pub(crate) fn ring(&self) {}
+
+    pub(crate) fn silence(&self) -> bool {
+        match *self {}
+    }
+}
