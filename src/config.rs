@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::hooks::{ErrorHandler, Hooks};
 use crate::sys::{self, ThreadOptions};
-use crate::{Failure, Invalid, Outcome, PoolThread, Stats, TaskInfo, ThreadHandle};
+use crate::{Failure, Invalid, Outcome, PoolThread, Stats, StuckTask, TaskInfo, ThreadHandle};
 
 /// No limit, for a queue capacity or a number of workers.
 pub const UNBOUNDED: usize = usize::MAX;
@@ -119,6 +119,8 @@ pub(crate) struct TimerRules {
 pub struct Config {
     pub(crate) limits: Limits,
     pub(crate) rejection: Rejection,
+    pub(crate) name: Option<String>,
+    pub(crate) timing: bool,
     pub(crate) serial: bool,
     pub(crate) break_on_start_failure: bool,
     pub(crate) timers: TimerRules,
@@ -140,6 +142,8 @@ impl Config {
                 keep_alive: Duration::from_secs(60),
             },
             rejection: Rejection::Policy(Policy::default()),
+            name: None,
+            timing: false,
             serial: false,
             break_on_start_failure: false,
             timers: TimerRules {
@@ -191,6 +195,8 @@ impl Config {
             Err(Invalid(&c"thread_name must not contain a NUL character"))
         } else if self.threads.stack_size.is_some_and(|size| size < sys::SMALLEST_STACK) {
             Err(Invalid(&c"stack_size must be at least 64 KiB"))
+        } else if self.hooks.stuck.as_ref().is_some_and(|(threshold, _)| threshold.is_zero()) {
+            Err(Invalid(&c"the threshold of the stuck-task alarm must be above zero"))
         } else if self.threads.affinity.as_deref().is_some_and(|cpus| !sys::can_run_on(cpus)) {
             Err(Invalid(&c"cpu_affinity must list one or more CPUs, all of which exist"))
         } else {
@@ -252,6 +258,30 @@ impl Config {
     /// Whether periodic timers go on after `shutdown`. By default they are cancelled.
     pub fn periodic_after_shutdown(mut self, enabled: bool) -> Self {
         self.timers.periodic_after_shutdown = enabled;
+        self
+    }
+
+    /// Labels the pool's [metrics](crate::prometheus_text). The default is `pool-1`, `pool-2` and
+    /// so on.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Measures how long tasks wait and run, for [`Stats::timing`].
+    pub fn timing(mut self, enabled: bool) -> Self {
+        self.timing = enabled;
+        self
+    }
+
+    /// Calls `alarm` once for each task that has run for longer than `threshold`, while it is still
+    /// running. The call is made on a thread that the pool keeps for it.
+    pub fn on_stuck(
+        mut self,
+        threshold: Duration,
+        alarm: impl Fn(&StuckTask<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.stuck = Some((threshold, Arc::new(alarm)));
         self
     }
 

@@ -23,6 +23,10 @@ pub enum Error {
     Cancelled,
     /// A rejection policy discarded the task.
     Discarded,
+    /// The task did not start in time.
+    Expired,
+    /// The task's group has been cancelled, and takes no new members.
+    GroupCancelled,
     /// The wait could never end.
     WouldDeadlock,
     /// No worker exists and none could be started.
@@ -47,6 +51,8 @@ impl fmt::Display for Error {
             Self::TimedOut => "timed out",
             Self::Cancelled => "the task was cancelled",
             Self::Discarded => "the task was discarded by the rejection policy",
+            Self::Expired => "the task expired before it could start",
+            Self::GroupCancelled => "the group is cancelled",
             Self::WouldDeadlock => "the wait would deadlock",
             Self::NoThread => "no thread could be started",
             Self::NoMemory => "out of memory",

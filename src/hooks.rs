@@ -1,5 +1,6 @@
 //! User code that a pool calls around its tasks and threads.
 
+use std::any::Any;
 use std::fmt;
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use crate::{Failure, Outcome, TaskInfo};
 pub(crate) type Hook = Arc<dyn Fn() + Send + Sync>;
 type BeforeTask = Arc<dyn Fn(TaskInfo<'_>) + Send + Sync>;
 type AfterTask = Arc<dyn Fn(TaskInfo<'_>, Outcome<'_>) + Send + Sync>;
+pub(crate) type OnStuck = Arc<dyn Fn(&StuckTask<'_>) + Send + Sync>;
 type OnError = Arc<dyn Fn(&Failure, Option<TaskInfo<'_>>) + Send + Sync>;
 type ThreadFactory = Arc<dyn Fn(PoolThread) -> io::Result<Box<dyn ThreadHandle>> + Send + Sync>;
 
@@ -20,6 +22,7 @@ pub(crate) struct Hooks {
     pub(crate) before_task: Option<BeforeTask>,
     pub(crate) after_task: Option<AfterTask>,
     pub(crate) terminated: Option<Hook>,
+    pub(crate) stuck: Option<(Duration, OnStuck)>,
     pub(crate) error_handler: ErrorHandler,
     pub(crate) thread_factory: Option<ThreadFactory>,
 }
@@ -79,7 +82,7 @@ impl PoolThread {
         self.stack_size
     }
 
-    /// False for the clock thread of a pool with timers.
+    /// False for the threads that serve timers and the stuck-task alarm.
     pub fn is_worker(&self) -> bool {
         self.is_worker
     }
@@ -107,5 +110,25 @@ pub trait ThreadHandle: Send {
 impl ThreadHandle for () {
     fn join(&mut self, _timeout: Duration) -> bool {
         true
+    }
+}
+
+/// A task that has run for longer than the [alarm](crate::Config::on_stuck) allows.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct StuckTask<'a> {
+    /// The name of its worker, or `None` if it runs on its caller.
+    pub worker: Option<&'a str>,
+    /// How long it has run.
+    pub running_for: Duration,
+    /// What its [`Job::identity`](crate::Job::identity) gave.
+    pub identity: &'a dyn Any,
+}
+
+impl StuckTask<'_> {
+    /// The identity, if it is text. For a closure that is its type, which says where it was written.
+    pub fn name(&self) -> Option<&str> {
+        let text = self.identity.downcast_ref::<&str>().copied();
+        text.or_else(|| self.identity.downcast_ref::<String>().map(String::as_str))
     }
 }

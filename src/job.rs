@@ -1,6 +1,6 @@
 //! What the pool runs.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 
 use crate::{Error, Failure};
 
@@ -15,6 +15,12 @@ pub trait Job: Send + Sized + 'static {
 
     /// Called exactly once for an accepted task, whether it ran or not, before its future settles.
     fn end(self, _outcome: Outcome<'_>) {}
+
+    /// What names the task to the [stuck-task alarm](crate::Config::on_stuck). It is taken before
+    /// each run, and only in a pool that has the alarm.
+    fn identity(&self) -> Box<dyn Any + Send> {
+        Box::new(type_name::<Self>())
+    }
 }
 
 /// How an accepted task ended: `Ok` if it ran, or else the error that its future delivers.
@@ -51,6 +57,10 @@ impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Job for Once<F> {
     fn run(&mut self) -> Result<T, Failure> {
         Ok(self.0.take().expect("a task runs once")())
     }
+
+    fn identity(&self) -> Box<dyn Any + Send> {
+        Box::new(type_name::<F>())
+    }
 }
 
 /// The closure of a periodic timer.
@@ -62,5 +72,9 @@ impl<F: FnMut() + Send + 'static> Job for Repeated<F> {
     fn run(&mut self) -> Result<(), Failure> {
         (self.0)();
         Ok(())
+    }
+
+    fn identity(&self) -> Box<dyn Any + Send> {
+        Box::new(type_name::<F>())
     }
 }

@@ -31,7 +31,7 @@
 //! | `engine` | admission, workers, the wake protocol, the clock, the lifecycle |
 //! | `queue`, `timer`, `fork_join` | the places where work waits |
 //! | `task` | a unit of work and the state of its future |
-//! | `config`, `hooks`, `job`, `stats`, `error` | plain types |
+//! | `config`, `hooks`, `options`, `job`, `metrics`, `error` | plain types |
 //! | `sync`, `host`, `sys` | locks, waiting and the operating system |
 
 #![deny(unsafe_code)]
@@ -46,9 +46,10 @@ mod fork_join;
 mod hooks;
 pub mod host;
 mod job;
+mod metrics;
+mod options;
 mod pool;
 mod queue;
-mod stats;
 mod sync;
 mod sys;
 mod task;
@@ -57,10 +58,13 @@ mod timer;
 pub use config::{CatchUp, Config, Growth, Policy, UNBOUNDED};
 pub use current::{BlockingRegion, blocking, cancel_current, fail_current, sleep, stop_requested};
 pub use error::{Error, Failure, Invalid, Refused};
-pub use hooks::{PoolThread, ThreadHandle};
+pub use hooks::{PoolThread, StuckTask, ThreadHandle};
 pub use job::{Job, Outcome, TaskInfo};
-pub use pool::{CompletionQueue, PoolHandle, Scope, TaskFuture, TaskOptions, ThreadPool, join};
-pub use stats::{State, Stats};
+pub use metrics::{Percentiles, State, Stats, TaskTimes, recommended_workers};
+pub use options::{Key, TaskOptions};
+pub use pool::{
+    CompletionQueue, Group, PoolHandle, Scope, TaskFuture, ThreadPool, join, prometheus_text,
+};
 pub use sys::cpu_count;
 pub use timer::Repeat;
 

@@ -136,3 +136,16 @@ fn a_future_forgets_the_waits_and_queues_that_gave_up_on_it() {
     assert!(used() < SLACK, "{}", used());
     gate.open();
 }
+
+#[test]
+fn unused_keys_levels_and_groups_cost_no_memory() {
+    let used = baseline();
+    let pool = pool(Config::single());
+    let (gate, group) = (pool.occupy(1), pool.group());
+    for n in 0..100_000 {
+        let options = oxpool::TaskOptions::new().key(n / 2).priority(n as i32 % 5000);
+        group.with_options(options).execute(|| ()).unwrap();
+    }
+    gate.open();
+    until(|| used() < SLACK);
+}

@@ -1,16 +1,11 @@
-//! What happens to a new task.
+//! Where a new task goes. `rejection.rs` takes over when the pool is full.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Waker;
 
 use super::{Control, Engine, Locked};
-use crate::config::Rejection;
-use crate::sync::{Deadline, Interrupts, MutexGuard, Parker, Patience, wait_sliced};
-use crate::task::{Kind, Task};
-use crate::{Error, FOREVER, Growth, Policy, Refused};
-
-/// Pauses between a blocked submitter's attempts, so that it finds room for many tasks at once.
-const RETRY_GAP: u32 = 48;
+use crate::sync::{Deadline, MutexGuard};
+use crate::task::{CellRef, Task};
+use crate::{Error, Growth, Policy, Refused, State};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Route {
@@ -31,7 +26,23 @@ pub(crate) struct Submission {
     pub(crate) never_wait: bool,
 }
 
-type Admitted = Result<(), Refused<Task>>;
+pub(super) type Admitted = Result<(), Refused<Task>>;
+
+impl Control {
+    /// Why the pool does not take this task whatever its room, if it does not.
+    pub(super) fn check_open_to(&self, cell: Option<&CellRef>) -> Result<(), Error> {
+        self.check_open()?;
+        // Its group was cancelled on its way here, when there was nothing to withdraw yet.
+        let is_late = |cell: &CellRef| {
+            cell.tag().is_some_and(|tag| tag.group.is_some()) && cell.stop_requested()
+        };
+        if cell.is_some_and(is_late) { Err(Error::GroupCancelled) } else { Ok(()) }
+    }
+
+    pub(super) fn is_behind_key(&self, cell: Option<&CellRef>) -> bool {
+        cell.and_then(|cell| cell.tag()?.wanted_key()).is_some_and(|key| self.ranked.is_held(key))
+    }
+}
 
 impl Engine {
     /// The rules of admission. The first that matches wins.
@@ -58,188 +69,151 @@ impl Engine {
         }
     }
 
-    /// Whether one more task would leave at most `capacity` of them queued.
+    /// The same for a task that may have options. One whose key is held can only queue.
+    #[inline]
+    pub(super) fn route_for(&self, control: &mut Control, cell: Option<&CellRef>) -> Route {
+        if control.check_open_to(cell).is_err() {
+            Route::Closed
+        } else if !control.is_behind_key(cell) {
+            self.route_while_open(control)
+        } else if self.has_slot(control) {
+            Route::Queue
+        } else {
+            Route::Full
+        }
+    }
+
+    /// Whether one more runnable task would leave at most `capacity` of them queued.
     ///
     /// Without the dispatch lock, tasks can only leave and workers only become free. So if this
     /// finds no room, there was none when it read the queue's length.
     #[inline(always)]
     fn has_room(&self, control: &mut Control, capacity: usize) -> bool {
-        if control.inbox.len().wrapping_add(control.outlet_bound) < capacity {
-            return true;
+        control.waiting_at_most() < capacity || {
+            let (runnable, behind_keys) = self.count_waiting(control);
+            runnable
+                < capacity
+                    .saturating_sub(behind_keys)
+                    .saturating_add(self.workers_for_queue(control))
         }
-        control.outlet_bound = self.outlet_balance.load(Relaxed);
-        let in_queue = control.inbox.len().wrapping_add(control.outlet_bound);
-        in_queue < capacity.saturating_add(self.workers_for_queue(control))
     }
 
-    /// How many tasks in the queue do not count as queued, since a free worker awaits each.
+    /// Whether there is room for a task that no free worker could take.
+    pub(super) fn has_slot(&self, control: &mut Control) -> bool {
+        control.waiting_at_most() < control.limits.capacity
+            || self.queued(control) < control.limits.capacity
+    }
+
+    pub(super) fn queued(&self, control: &mut Control) -> usize {
+        let (runnable, behind_keys) = self.count_waiting(control);
+        runnable.saturating_sub(self.workers_for_queue(control)) + behind_keys
+    }
+
+    /// The tasks that wait for a worker, and those that wait for a key.
+    #[inline]
+    fn count_waiting(&self, control: &mut Control) -> (usize, usize) {
+        control.outlet_bound =
+            self.outlet_balance.load(Relaxed).wrapping_add(control.ranked_tasks());
+        let behind_keys = control.ranked.behind_keys.tasks;
+        (control.waiting_at_most() - behind_keys, behind_keys)
+    }
+
+    /// How many runnable tasks do not count as queued, since a free worker awaits each.
+    #[inline]
     pub(super) fn workers_for_queue(&self, control: &Control) -> usize {
         if !control.limits.hands_off() {
             return 0;
         }
         let leaving = control.crew.workers.saturating_sub(control.limits.max);
-        self.free_workers(control).saturating_sub(leaving + control.timers.due.len())
+        self.free_workers(control).saturating_sub(leaving + control.runnable_timers())
     }
 
+    /// Admits a task that has no tag.
     #[inline(always)]
     pub(crate) fn submit(&self, task: Task, terms: &Submission) -> Admitted {
         if let Err(error) = self.check_process() {
             return Err(Refused { error, task });
         }
         let mut control = self.control.lock();
-        match self.route(&mut control) {
-            Route::Queue => self.enqueue(control, task),
-            route => self.submit_slowly(control, route, task, terms),
-        }
-    }
-
-    #[inline(always)]
-    fn enqueue(&self, mut control: MutexGuard<'_, Control>, task: Task) -> Admitted {
-        if !control.inbox.reserve() {
-            return Err(Refused { error: Error::NoMemory, task });
+        let route = self.route(&mut control);
+        if route != Route::Queue || !control.inbox.reserve() {
+            return self.admit(control, route, task, terms);
         }
         control.inbox.push(task);
         control.accepted += 1;
         let is_first = control.inbox.len() == 1;
+        self.announce_task(control, is_first);
+        Ok(())
+    }
+
+    /// Admits any task.
+    pub(crate) fn submit_tagged(&self, task: Task, terms: &Submission) -> Admitted {
+        if let Err(error) = self.check_process() {
+            return Err(Refused { error, task });
+        }
+        let mut control = self.control.lock();
+        control.has_expiring_tasks |= task.tag().is_some_and(|tag| tag.lifetime.is_some());
+        let route = self.route_for(&mut control, task.cell());
+        self.admit(control, route, task, terms)
+    }
+
+    #[inline(never)]
+    pub(super) fn admit<'a>(
+        &'a self,
+        control: MutexGuard<'a, Control>,
+        route: Route,
+        task: Task,
+        terms: &Submission,
+    ) -> Admitted {
+        match route {
+            Route::Closed => {
+                let error = control.check_open_to(task.cell()).expect_err("the pool is closed");
+                Err(Refused { error, task })
+            }
+            Route::NewWorker => self.start_with(control, task),
+            Route::Queue => self.enqueue(control, task),
+            Route::Full => self.apply_policy(control, task, terms),
+        }
+    }
+
+    fn enqueue(&self, mut control: MutexGuard<'_, Control>, task: Task) -> Admitted {
+        if !control.reserve_for(&task) {
+            return Err(Refused { error: Error::NoMemory, task });
+        }
+        control.accepted += 1;
+        let had_urgent = control.ranked.has_urgent();
+        if control.add_waiting(task) {
+            if control.ranked.has_urgent() && !had_urgent {
+                self.dispatch.lock().needs_attention = true;
+            }
+            self.announce_task(control, true);
+        }
+        Ok(())
+    }
+
+    /// Unlocks, and sees to it that a free worker comes for the task that was just queued.
+    #[inline(always)]
+    fn announce_task(&self, mut control: MutexGuard<'_, Control>, may_be_first: bool) {
         let searcher = self.call_searcher(&mut control);
         drop(control);
         // After unlocking, or a spinning searcher would run into the lock.
-        if is_first {
+        if may_be_first {
             self.searchers.set_hint(true);
         }
         if let Some(searcher) = searcher {
             searcher.wake();
         }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn submit_slowly<'a>(
-        &'a self,
-        mut control: MutexGuard<'a, Control>,
-        mut route: Route,
-        mut task: Task,
-        terms: &Submission,
-    ) -> Admitted {
-        let mut chosen = terms.policy;
-        let mut wait: Option<RoomWait<'_>> = None;
-        loop {
-            // An offer of room is passed on after this attempt, once `control` is released.
-            let offer = wait.as_mut().and_then(|wait| wait.offer.take());
-            match route {
-                Route::Closed => {
-                    let error = control.check_open().expect_err("the pool is closed");
-                    drop(control);
-                    return Err(Refused { error, task });
-                }
-                Route::Queue => return self.enqueue(control, task),
-                Route::NewWorker => return self.start_with(control, task),
-                Route::Full => {}
-            }
-            if let Some(offer) = offer {
-                // Before any user code, which would hold up the other submitters.
-                drop(control);
-                drop(offer);
-                control = self.control.lock();
-                route = self.route(&mut control);
-                continue;
-            }
-            match chosen.map_or_else(|| control.rejection.clone(), Rejection::Policy) {
-                Rejection::Handler(handler) => {
-                    let stats = Locked::new(self, control).stats();
-                    let mut policy = Policy::Abort;
-                    self.call_back(|| policy = handler(task.info(), &stats));
-                    chosen = Some(policy);
-                }
-                Rejection::Policy(policy) => match self.policy_for(&task, policy) {
-                    Policy::Abort => return Self::reject(control, task),
-                    Policy::CallerRuns | Policy::Block { .. } if terms.never_wait => {
-                        return Err(Refused { error: Error::TimedOut, task });
-                    }
-                    Policy::CallerRuns => return self.run_on_caller(control, task),
-                    Policy::Discard => return self.discard(Locked::new(self, control), task),
-                    Policy::DiscardOldest => return self.evict(Locked::new(self, control), task),
-                    Policy::Block { timeout } => {
-                        drop(control);
-                        let wait = wait.get_or_insert_with(|| RoomWait::new(self, timeout));
-                        match wait.wait(terms.deadline) {
-                            Ok(()) => {}
-                            Err(Error::Rejected) => chosen = Some(Policy::Abort),
-                            Err(error) => return Err(Refused { error, task }),
-                        }
-                    }
-                },
-            }
-            control = self.control.lock();
-            route = self.route(&mut control);
-        }
-    }
-
-    fn policy_for(&self, task: &Task, policy: Policy) -> Policy {
-        match policy {
-            // A worker that waited for room might be the one that has to make it.
-            Policy::Block { .. } if self.is_own_thread() => Policy::CallerRuns,
-            Policy::Abort | Policy::Block { .. } => policy,
-            _ if task.kind() == Kind::Entry => {
-                self.policy_for(task, Policy::Block { timeout: FOREVER })
-            }
-            _ => policy,
-        }
-    }
-
-    fn reject(mut control: MutexGuard<'_, Control>, task: Task) -> Admitted {
-        control.rejected += 1;
-        Err(Refused { error: Error::Rejected, task })
     }
 
     fn start_with(&self, control: MutexGuard<'_, Control>, task: Task) -> Admitted {
         let mut locked = Locked::new(self, control);
         locked.control.accepted += 1;
+        locked.control.hold_key(&task);
         let Err(first) = locked.add_worker(Some(task)) else { return Ok(()) };
         drop(locked);
-        match self.spawn_worker(first) {
-            Err(Some(task)) => Err(Refused { error: Error::NoThread, task }),
-            _ => Ok(()),
-        }
-    }
-
-    fn run_on_caller(&self, mut control: MutexGuard<'_, Control>, task: Task) -> Admitted {
-        control.accepted += 1;
-        control.ran_on_caller += 1;
-        control.outsiders += 1;
-        drop(control);
-        self.run_as_outsider(task);
-        Ok(())
-    }
-
-    fn discard(&self, mut locked: Locked<'_>, task: Task) -> Admitted {
-        locked.control.accepted += 1;
-        locked.give_up(task, &Error::Discarded).finish();
-        Ok(())
-    }
-
-    fn evict(&self, mut locked: Locked<'_>, task: Task) -> Admitted {
-        // Workers may have made room before the second lock was taken.
-        let is_full = self.route(&mut locked.control) == Route::Full;
-        let claimed = self.workers_for_queue(&locked.control);
-        if !locked.control.inbox.reserve() {
-            return Err(Refused { error: Error::NoMemory, task });
-        }
-        let oldest = if is_full { locked.queue().evict(claimed) } else { None };
-        if is_full && oldest.is_none() {
-            return self.discard(locked, task);
-        }
-        locked.control.accepted += 1;
-        locked.control.inbox.push(task);
-        if let Some(oldest) = oldest {
-            locked.give_up(oldest, &Error::Discarded).finish();
-        }
-        Ok(())
-    }
-
-    /// Wakes `waker` once, as soon as a submission would not find the pool full.
-    pub(crate) fn notify_when_room(&self, waker: Waker) {
-        self.lock().control.room_watchers.add(waker);
+        let Err(Some(task)) = self.spawn_worker(first) else { return Ok(()) };
+        self.release_key(task.tag());
+        Err(Refused { error: Error::NoThread, task })
     }
 }
 
@@ -248,61 +222,14 @@ impl Locked<'_> {
     pub(super) fn queue_instead(&mut self, task: Task) -> Result<(), Task> {
         let control = &mut *self.control;
         let capacity = control.limits.capacity;
-        if control.state <= crate::State::Shutdown
+        if control.state <= State::Shutdown
             && control.crew.workers > 0
             && self.engine.has_room(control, capacity)
-            && control.inbox.reserve()
+            && control.reserve_for(&task)
         {
-            control.inbox.push(task);
+            control.add_waiting(task);
             return Ok(());
         }
         Err(task)
-    }
-}
-
-/// A blocked submitter.
-struct RoomWait<'a> {
-    engine: &'a Engine,
-    gives_up: Deadline,
-    patience: Patience,
-    offer: Option<Offer<'a>>,
-}
-
-/// Held by the one blocked submitter that was woken for new room. Dropping it lets the next be
-/// woken.
-struct Offer<'a>(&'a Engine);
-
-impl Drop for Offer<'_> {
-    fn drop(&mut self) {
-        self.0.lock().control.offers -= 1;
-    }
-}
-
-impl<'a> RoomWait<'a> {
-    fn new(engine: &'a Engine, timeout: std::time::Duration) -> Self {
-        Self { engine, gives_up: Deadline::after(timeout), patience: Patience::new(), offer: None }
-    }
-
-    /// Returns when it is worth trying again. The policy's timeout is `Rejected`.
-    fn wait(&mut self, deadline: Deadline) -> Result<(), Error> {
-        let engine = self.engine;
-        let waited = wait_sliced(deadline.min(self.gives_up), Interrupts::Allowed, |slice| {
-            let has_room = || engine.route(&mut engine.control.lock()) != Route::Full;
-            if self.patience.spin_with_gap(slice, RETRY_GAP, has_room) {
-                return Some(());
-            }
-            let parker = Parker::new();
-            let waker = parker.waker();
-            engine.lock().control.blocked_submitters.add(waker.clone());
-            if parker.park(slice) || !engine.lock().control.blocked_submitters.remove(&waker) {
-                self.offer = Some(Offer(engine));
-                return Some(());
-            }
-            None
-        });
-        match waited {
-            Err(Error::TimedOut) if self.gives_up.has_passed() => Err(Error::Rejected),
-            waited => waited,
-        }
     }
 }

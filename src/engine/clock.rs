@@ -6,7 +6,7 @@
 use std::task::Waker;
 use std::time::Duration;
 
-use super::admission::Route;
+use super::spawn::Purpose;
 use super::{Engine, Locked};
 use crate::sync::{Deadline, Parker};
 use crate::task::{CellRef, Kind, Place, Task};
@@ -38,11 +38,6 @@ impl Timers {
         })?
     }
 
-    fn add_due(&mut self, cell: CellRef) {
-        cell.move_to(Place::DueTimers);
-        self.due.push(cell);
-    }
-
     pub(super) fn take_due(&mut self) -> Option<Task> {
         self.due.pop().map(leaving)
     }
@@ -72,7 +67,7 @@ impl Engine {
         nanos(self.epoch.elapsed())
     }
 
-    fn deadline_at(&self, time: u64) -> Deadline {
+    pub(super) fn deadline_at(&self, time: u64) -> Deadline {
         Deadline::since(self.epoch, Duration::from_nanos(time))
     }
 
@@ -83,7 +78,7 @@ impl Engine {
                 return Err(Refused { error, task });
             }
             let mut control = self.control.lock();
-            let ready = control.check_open().and_then(|()| {
+            let ready = control.check_open_to(task.cell()).and_then(|()| {
                 if control.timers.pending.reserve() { Ok(()) } else { Err(Error::NoMemory) }
             });
             if ready.is_ok() && control.timers.clock.is_some() {
@@ -95,7 +90,7 @@ impl Engine {
                     (Some(Waker::noop().clone()), 0);
                 control.crew.unjoined += 1;
                 drop(control);
-                self.spawn_clock()
+                self.spawn(Purpose::Clock, None).map_err(|_| Error::NoThread)
             });
             if let Err(error) = started {
                 return Err(Refused { error, task });
@@ -141,12 +136,13 @@ impl Engine {
             return Err(task);
         }
         timing.set_due(due);
+        task.tag().into_iter().for_each(|tag| locked.release_key(tag, false));
         let Task::Cell(cell) = task else { unreachable!("a timer has a cell") };
         locked.control.timers.queues_turn = true;
         if due <= now {
             // It needs no new worker, since this one is about to be free.
             locked.promote_timers(due);
-            locked.control.timers.add_due(cell);
+            locked.control.add_waiting(Task::Cell(cell));
         } else {
             locked.control.timers.add_pending(cell);
             locked.after.wake_all(locked.control.timers.alert_clock(due));
@@ -177,15 +173,10 @@ impl Engine {
 }
 
 impl Locked<'_> {
-    /// Makes the timers that are due at `now` runnable. Each gets a new worker wherever a
-    /// submission would.
+    /// Makes the timers that are due at `now` runnable.
     pub(super) fn promote_timers(&mut self, now: u64) {
-        while self.control.timers.pending.next_due().is_some_and(|due| due <= now) {
-            if self.engine.route_while_open(&mut self.control) == Route::NewWorker {
-                self.start_worker();
-            }
-            let timers = &mut self.control.timers;
-            timers.pending.pop().into_iter().for_each(|cell| timers.add_due(cell));
+        while let Some(cell) = self.control.timers.pending.pop_due(now) {
+            self.add_due_timer(cell);
         }
     }
 

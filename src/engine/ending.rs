@@ -1,8 +1,8 @@
 //! Running a task, and ending one that ran or never will.
 
 use super::{Engine, Frame, Locked};
-use crate::stats::Total;
-use crate::task::{CellRef, Place, Task};
+use crate::metrics::Total;
+use crate::task::{CellRef, Sealed, Task};
 use crate::{Error, Failure, Outcome, State};
 
 /// What is left to do for a task whose user code is over. A periodic timer that goes on leaves
@@ -14,9 +14,14 @@ pub(super) struct Ended {
 }
 
 impl Engine {
+    #[inline(always)]
+    pub(super) fn run(&self, frame: &Frame, task: Task) -> Ended {
+        if task.tag().is_some() { self.run_tagged(frame, task) } else { self.run_now(frame, task) }
+    }
+
     /// Runs the hooks, the body and the job's `end`.
     #[inline(always)]
-    pub(super) fn run(&self, frame: &Frame, mut task: Task) -> Ended {
+    pub(super) fn run_now(&self, frame: &Frame, mut task: Task) -> Ended {
         frame.set_cell(task.cell());
         if let Some(hook) = &self.hooks.before_task {
             frame.guard(|| hook(task.info()));
@@ -47,6 +52,10 @@ impl Engine {
                 return self.end(frame, task, outcome);
             }
         }
+        self.continue_series(frame, task)
+    }
+
+    pub(super) fn continue_series(&self, frame: &Frame, task: Task) -> Ended {
         match self.schedule_next_run(task) {
             Ok(()) => Ended::default(),
             Err(task) => self.end(frame, task, Err(&Error::Cancelled)),
@@ -79,9 +88,29 @@ impl Engine {
         self.end(frame, task, outcome)
     }
 
-    pub(super) fn settle(&self, cell: Option<CellRef>) {
+    /// Settles the future of a task that has ended, on a thread that stays busy for it.
+    pub(super) fn settle(&self, frame: &Frame, cell: Option<CellRef>) {
         if let Some(cell) = cell {
-            cell.seal().settle(&self.hooks.error_handler);
+            self.release_key(cell.tag());
+            self.settle_with_callbacks(frame, cell.seal());
+        }
+    }
+
+    /// The callbacks of a group's member count as inside it.
+    pub(super) fn settle_with_callbacks(&self, frame: &Frame, sealed: Sealed) {
+        let member =
+            sealed.cell().tag().and_then(|tag| tag.group.as_ref()).map(|_| sealed.cell().clone());
+        frame.set_cell(member.as_ref());
+        sealed.settle(&self.hooks.error_handler);
+        frame.set_cell(None);
+    }
+
+    /// Settles a future that has no user code to run, for a worker that has moved on.
+    #[inline]
+    pub(super) fn settle_after_task(&self, sealed: Sealed, is_searcher: bool) {
+        sealed.settle(&self.hooks.error_handler);
+        if is_searcher {
+            self.searchers.settled();
         }
     }
 
@@ -91,7 +120,7 @@ impl Engine {
             frame.set_cell(task.cell());
             let ended = self.end_reporting(frame, task, Err(error));
             frame.set_cell(None);
-            self.settle(ended.cell);
+            self.settle(frame, ended.cell);
         });
     }
 
@@ -103,7 +132,7 @@ impl Engine {
                 return ended.total;
             }
             ended.total.into_iter().for_each(|total| self.control.lock().tally.add(total, 1));
-            self.settle(ended.cell);
+            self.settle(frame, ended.cell);
             None
         });
         self.leave_as_outsider(uncounted);
@@ -140,18 +169,6 @@ impl Engine {
 }
 
 impl<'a> Locked<'a> {
-    /// Takes a task out of turn, if it is in the queue or among the timers.
-    pub(super) fn withdraw(&mut self, cell: &CellRef) -> Option<Task> {
-        let heap = match cell.place() {
-            Place::Queue => return Some(self.queue().withdraw(cell)),
-            Place::PendingTimers => &mut self.control.timers.pending,
-            Place::DueTimers => &mut self.control.timers.due,
-            Place::Nowhere | Place::Withdrawn | Place::Deque => return None,
-        };
-        cell.move_to(Place::Nowhere);
-        Some(Task::Cell(heap.remove(cell)))
-    }
-
     pub(super) fn give_up<'e>(self, task: Task, error: &'e Error) -> GivenUp<'a, 'e, [Task; 1]> {
         self.give_up_all([task], 1, error)
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::{Engine, Frame};
 use crate::Error;
 use crate::fork_join::{Deque, Entry, Lineage};
-use crate::stats::Total;
+use crate::metrics::Total;
 use crate::sync::atomic::{Ordering::SeqCst, fence};
 use crate::task::{CellRef, Kind, Place, Task};
 
@@ -337,7 +337,7 @@ impl Engine {
                 ended_cell = ended.cell;
                 ended.total
             });
-            self.settle(ended_cell);
+            self.settle(frame, ended_cell);
         });
     }
 }

@@ -27,7 +27,7 @@ thread_cell! {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     /// All the tasks that a worker takes in turn.
-    Worker,
+    Worker { number: u64 },
     /// One task or fork, on top of whatever the thread was doing.
     Task,
     /// A hook, handler or destructor outside any task.
@@ -90,8 +90,8 @@ impl Engine {
         code(&frame)
     }
 
-    pub(super) fn enter_as_worker(&self, code: impl FnOnce(&Frame)) {
-        self.enter(Role::Worker, None, code);
+    pub(super) fn enter_as_worker(&self, number: u64, code: impl FnOnce(&Frame)) {
+        self.enter(Role::Worker { number }, None, code);
     }
 
     #[inline]
@@ -158,7 +158,22 @@ impl Frame {
 
     /// The frame of the worker that this thread is, in any pool.
     pub(super) fn worker(&self) -> Option<&Frame> {
-        self.stack().find(|frame| frame.role == Role::Worker)
+        self.stack().find(|frame| frame.is_worker())
+    }
+
+    #[inline]
+    pub(super) fn is_worker(&self) -> bool {
+        matches!(self.role, Role::Worker { .. })
+    }
+
+    /// Which worker of this frame's pool the thread is.
+    pub(super) fn worker_number(&self) -> Option<u64> {
+        self.stack().filter(|frame| frame.serves(self.engine())).find_map(|frame| {
+            match frame.role {
+                Role::Worker { number } => Some(number),
+                _ => None,
+            }
+        })
     }
 
     #[inline(always)]
@@ -178,9 +193,9 @@ impl Frame {
         code(cell.as_deref())
     }
 
-    /// Whether the cell's task is running further up this stack, or this is one of its joins.
-    pub(crate) fn is_inside(&self, cell: &CellRef) -> bool {
-        self.stack().any(|frame| frame.cell.get() == Some(cell.as_ptr()))
+    /// Whether this thread is inside a task that matches, or one of its joins.
+    pub(crate) fn is_inside_any(&self, matches: impl Fn(&CellRef) -> bool) -> bool {
+        self.stack().any(|frame| frame.with_cell(|cell| cell.is_some_and(&matches)))
     }
 
     pub(crate) fn lineage(&self) -> Option<&Arc<Lineage>> {

@@ -3,30 +3,15 @@
 use std::sync::atomic::Ordering::Release;
 use std::time::Duration;
 
-use super::{Engine, Locked};
+use super::{Engine, Locked, Waiting};
 use crate::config::{Limits, Rejection};
-use crate::stats::Total;
+use crate::metrics::{Snapshot, Total};
 use crate::sync::{Deadline, Interrupts, Parker, Patience, back_off, wait_sliced};
-use crate::task::{Kind, Task};
+use crate::task::Kind;
 use crate::{Error, FOREVER, Invalid, State, Stats, TaskInfo};
 
 const IS_SERIAL: Invalid =
     Invalid(&c"the sizes, capacity and policy of a single pool cannot be changed");
-
-/// A choice among the work that waits in a pool.
-#[derive(Clone, Copy)]
-pub(crate) enum Waiting {
-    Nothing,
-    /// The queued task that is next to run.
-    Next,
-    Queued,
-    /// Queued tasks and due timers.
-    Runnable,
-    /// Timers that are not due.
-    Pending,
-    Timers,
-    All,
-}
 
 impl Engine {
     fn lock_in_process(&self) -> Result<Locked<'_>, Error> {
@@ -35,6 +20,23 @@ impl Engine {
 
     pub(crate) fn stats(&self) -> Result<Stats, Error> {
         Ok(self.lock_in_process()?.stats())
+    }
+
+    pub(crate) fn snapshot(&self) -> Result<Snapshot, Error> {
+        let mut locked = self.lock_in_process()?;
+        Ok(Snapshot {
+            name: self.name.clone(),
+            stats: locked.stats(),
+            timings: locked.dispatch.timings.clone(),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn recheck_blocked_submitters(&self) {
+        self.lock().release_blocked_submitters();
     }
 
     /// Changes the limits in one step, or not at all.
@@ -99,9 +101,7 @@ impl Engine {
             // A one-shot that is due is no longer pending.
             locked.promote_due_timers();
             let mut timers = locked.control.timers.take_pending(ends);
-            timers.extend(
-                locked.control.timers.take_all_due(|kind| kind.is_periodic() && ends(kind)),
-            );
+            timers.extend(locked.take_due_timers(|kind| kind.is_periodic() && ends(kind)));
             if !timers.is_empty() {
                 let count = timers.len();
                 locked.give_up_all(timers, count, &Error::Cancelled).finish();
@@ -143,6 +143,9 @@ impl Engine {
 
     /// Takes the pool from tidying to terminated.
     pub(super) fn terminate(&self) {
+        // The hook may hold the very handle through which this call came.
+        let _alive = self.share();
+        self.alarm.iter().for_each(super::Alarm::stop);
         let hook = self.control.lock().terminated_hook.take();
         if let Some(hook) = hook {
             self.call_back(move || hook());
@@ -213,34 +216,16 @@ impl Locked<'_> {
         self.release_blocked_submitters();
     }
 
-    /// Takes out everything that waits in the chosen places, and says how much that is.
-    pub(super) fn take_waiting(
-        &mut self,
-        which: Waiting,
-    ) -> (impl Iterator<Item = Task> + use<>, usize) {
-        use Waiting::*;
-        let mut taken = Vec::new();
-        if let Next = which {
-            taken.extend(self.queue().pop());
-        }
-        if let Runnable | Timers | All = which {
-            taken.append(&mut self.control.timers.take_all_due(|_| true));
-        }
-        if let Pending | Timers | All = which {
-            taken.append(&mut self.control.timers.take_pending(|_| true));
-        }
-        let takes_queue = matches!(which, Queued | Runnable | All);
-        let count = taken.len() + if takes_queue { self.tasks_in_queue() } else { 0 };
-        (takes_queue.then(|| self.queue().drain()).into_iter().flatten().chain(taken), count)
-    }
-
-    pub(super) fn stats(&self) -> Stats {
+    pub(super) fn stats(&mut self) -> Stats {
+        let queued = self.engine.queued(&mut self.control);
         let (control, dispatch) = (&*self.control, &*self.dispatch);
         let total = |total| control.tally.get(total) + dispatch.tally.get(total);
         let accepted = control.accepted + dispatch.steals;
         let unended = (accepted - control.tally.sum() - dispatch.tally.sum()) as usize;
-        let queued = self.tasks_in_queue().saturating_sub(self.engine.workers_for_queue(control));
-        let timers = control.timers.pending.len() + control.timers.due.len();
+
+        let timers = control.timers.pending.len()
+            + control.runnable_timers()
+            + control.ranked.behind_keys.timers;
         Stats {
             state: control.state,
             core_workers: control.limits.core,
@@ -256,9 +241,11 @@ impl Locked<'_> {
             failed: total(Total::Failed),
             cancelled: total(Total::Cancelled),
             discarded: total(Total::Discarded),
+            expired: total(Total::Expired),
             rejected: control.rejected,
             ran_on_caller: control.ran_on_caller,
             steals: dispatch.steals,
+            timing: dispatch.timings.as_ref().map(|timings| timings.summary(self.engine.cpus)),
         }
     }
 }

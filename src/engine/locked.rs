@@ -1,13 +1,11 @@
 //! Both locks, and the one place that restores the pool's invariants after any change.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
-use super::admission::Route;
 use super::{Control, Dispatch, Engine};
 use crate::State;
-use crate::queue::Queue;
 use crate::sync::MutexGuard;
+use crate::task::Sealed;
 
 /// The fields drop in this order, so `after` runs with both locks released.
 pub(super) struct Locked<'a> {
@@ -21,6 +19,7 @@ impl<'a> Locked<'a> {
     pub(super) fn new(engine: &'a Engine, control: MutexGuard<'a, Control>) -> Self {
         let after = Afterwards {
             engine,
+            settle: None,
             first_waker: None,
             more_wakers: Vec::new(),
             may_start_threads: true,
@@ -30,28 +29,19 @@ impl<'a> Locked<'a> {
         Self { dispatch: engine.dispatch.lock(), control, engine, after }
     }
 
-    pub(super) fn queue(&mut self) -> Queue<'_> {
-        Queue(&mut self.control.inbox, &mut self.dispatch.outlet)
-    }
-
-    /// Tasks in the queue, with those that a free worker is about to take.
-    pub(super) fn tasks_in_queue(&self) -> usize {
-        self.control.inbox.len().wrapping_add(self.dispatch.outlet.balance())
-    }
-
-    /// Tasks and timer runs that could start now.
-    pub(super) fn runnable(&self) -> usize {
-        self.tasks_in_queue() + self.control.timers.due.len()
-    }
-
     pub(super) fn free_workers(&self) -> usize {
         self.engine.free_workers(&self.control)
+    }
+
+    fn has_nothing_waiting(&self) -> bool {
+        let behind_keys = &self.control.ranked.behind_keys;
+        self.runnable() + behind_keys.tasks + behind_keys.timers == 0
     }
 
     /// Whether every accepted task has ended, timers that are not due aside. Some futures may
     /// still be settling.
     pub(super) fn is_idle(&self) -> bool {
-        self.runnable() == 0
+        self.has_nothing_waiting()
             && self.control.outsiders == 0
             && self.free_workers() == self.control.crew.workers
     }
@@ -59,17 +49,14 @@ impl<'a> Locked<'a> {
     /// Whether a shut-down pool has nothing more for free workers to do.
     pub(super) fn is_drained(&self) -> bool {
         self.control.state != State::Running
-            && self.runnable() == 0
+            && self.has_nothing_waiting()
             && self.control.timers.pending.is_empty()
             // A task that forks would only have them started again.
             && (self.control.deques.is_empty() || self.is_idle())
     }
 
     fn rebalance(&mut self) {
-        let balance = self.dispatch.outlet.balance();
-        self.control.outlet_bound = balance;
-        self.engine.outlet_balance.store(balance, Relaxed);
-
+        self.publish_length();
         self.rescue_stalled_workers();
         self.start_missing_workers();
         self.keep_a_searcher();
@@ -85,7 +72,9 @@ impl<'a> Locked<'a> {
             || control.is_over_max()
             || control.has_needless_spare()
             || (!control.blocked_submitters.is_empty() && control.offers == 0)
-            || !control.room_watchers.is_empty();
+            || control.ranked.has_urgent()
+            || !control.room_watchers.is_empty()
+            || !control.key_watchers.is_empty();
         self.dispatch.wants_report = self.dispatch.needs_attention
             || !control.idle_watchers.is_empty()
             || control.state != State::Running;
@@ -100,27 +89,6 @@ impl<'a> Locked<'a> {
                 self.start_worker();
             }
         }
-    }
-
-    /// Wakes one blocked submitter at a time. It passes the offer on if room is left.
-    fn offer_room(&mut self) {
-        let control = &mut *self.control;
-        let has_takers = !control.blocked_submitters.is_empty() && control.offers == 0;
-        if (has_takers || !control.room_watchers.is_empty())
-            && self.engine.route(control) != Route::Full
-        {
-            self.after.wake_all(control.room_watchers.take_all());
-            if has_takers {
-                control.offers += 1;
-                self.after.wake_all(control.blocked_submitters.take_oldest());
-            }
-        }
-    }
-
-    /// Makes every blocked submitter try again, since the rules have changed.
-    pub(super) fn release_blocked_submitters(&mut self) {
-        self.control.offers += self.control.blocked_submitters.len();
-        self.after.wake_all(self.control.blocked_submitters.take_all());
     }
 
     fn begin_tidying(&mut self) {
@@ -145,6 +113,8 @@ impl Drop for Locked<'_> {
 /// What must wait until the locks are released, because it is slow or runs user code.
 pub(super) struct Afterwards<'a> {
     engine: &'a Engine,
+    /// The future of a worker's last task, and whether the worker now counts as settling.
+    pub(super) settle: Option<(Sealed, bool)>,
     first_waker: Option<Waker>,
     more_wakers: Vec<Waker>,
     /// False just after the system refused a thread, so that the pool does not ask in a loop.
@@ -168,6 +138,9 @@ impl Afterwards<'_> {
 
 impl Drop for Afterwards<'_> {
     fn drop(&mut self) {
+        if let Some((sealed, is_searcher)) = self.settle.take() {
+            self.engine.settle_after_task(sealed, is_searcher);
+        }
         if let Some(first) = self.first_waker.take() {
             for waker in [first].into_iter().chain(self.more_wakers.drain(..)) {
                 self.engine.hooks.error_handler.guard(|| waker.wake());

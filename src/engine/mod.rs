@@ -11,6 +11,8 @@
 //! for (wake-ups, new workers, termination) and does it outside the locks.
 
 mod admission;
+mod alarm;
+mod backlog;
 mod clock;
 mod crew;
 mod ending;
@@ -19,6 +21,8 @@ mod frame;
 mod idle;
 mod lifecycle;
 mod locked;
+mod observe;
+mod rejection;
 mod spawn;
 mod waiting;
 mod worker;
@@ -29,19 +33,20 @@ use std::time::Instant;
 use crossbeam_utils::CachePadded;
 
 pub(crate) use admission::Submission;
+pub(crate) use backlog::Waiting;
 pub(crate) use forks::{Borrowed, BorrowedKind};
 pub(crate) use frame::Frame;
-pub(crate) use lifecycle::Waiting;
 pub(crate) use waiting::{Awaited, wait_for};
 
 use crate::config::{Limits, Rejection, TimerRules};
 use crate::hooks::{Hook, Hooks};
-use crate::queue::{Inbox, Outlet};
-use crate::stats::Tally;
+use crate::metrics::{Tally, Timings};
+use crate::queue::{Inbox, Outlet, Ranked};
 use crate::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::sync::{Mutex, WaitList};
 use crate::sys::{self, ThreadOptions, ThreadSettings};
 use crate::{Config, Error, State};
+use alarm::Alarm;
 use clock::Timers;
 use crew::Crew;
 use forks::Deques;
@@ -59,6 +64,9 @@ pub(crate) struct Engine {
     stopping: AtomicBool,
     generation: u16,
     pub(crate) hooks: Hooks,
+    name: String,
+    timing: bool,
+    alarm: Option<Alarm>,
     serial: bool,
     break_on_start_failure: bool,
     timer_rules: TimerRules,
@@ -75,12 +83,16 @@ struct Control {
     state: State,
     broken: bool,
     accepted: u64,
-    /// At least [`Outlet::balance`], which only falls while this lock is not held.
+    /// At least [`Outlet::balance`] and the ranked tasks together. The balance only falls while
+    /// this lock is not held.
     outlet_bound: usize,
     inbox: Inbox,
     limits: Limits,
     crew: Crew,
+    ranked: Ranked,
     rejection: Rejection,
+    /// Some task has been given an expiry.
+    has_expiring_tasks: bool,
     /// Threads that are running or ending a task without being workers for it.
     outsiders: usize,
     /// Tasks that those threads ended.
@@ -94,6 +106,8 @@ struct Control {
     /// Blocked submitters that have been woken and have yet to try again.
     offers: usize,
     room_watchers: WaitList,
+    /// Submitters whose key is held, and who find no slot in the queue.
+    key_watchers: WaitList,
     idle_watchers: WaitList,
     stop_watchers: WaitList,
     exit_watchers: WaitList,
@@ -112,6 +126,7 @@ struct Dispatch {
     wants_report: bool,
     /// The workers have caught up with a submitter that is still going.
     streaming: bool,
+    timings: Option<Box<Timings>>,
 }
 
 impl Engine {
@@ -126,7 +141,9 @@ impl Engine {
             inbox: Inbox::default(),
             limits: config.limits,
             crew: Crew::default(),
+            ranked: Ranked::default(),
             rejection: config.rejection,
+            has_expiring_tasks: false,
             outsiders: 0,
             tally: Tally::default(),
             rejected: 0,
@@ -137,6 +154,7 @@ impl Engine {
             blocked_submitters: WaitList::default(),
             offers: 0,
             room_watchers: WaitList::default(),
+            key_watchers: WaitList::default(),
             idle_watchers: WaitList::default(),
             stop_watchers: WaitList::default(),
             exit_watchers: WaitList::default(),
@@ -146,12 +164,19 @@ impl Engine {
         let inherit = config.hooks.thread_factory.is_none();
         Ok(Arc::new_cyclic(|this| Self {
             control: Mutex::new(control).into(),
-            dispatch: CachePadded::default(),
+            dispatch: Mutex::new(Dispatch {
+                timings: config.timing.then(Box::default),
+                ..Dispatch::default()
+            })
+            .into(),
             outlet_balance: CachePadded::default(),
             searchers: CachePadded::default(),
             stopping: AtomicBool::new(false),
             generation: sys::generation(),
+            alarm: config.hooks.stuck.take().map(Alarm::new),
             hooks: config.hooks,
+            name: config.name.unwrap_or_else(default_name),
+            timing: config.timing,
             serial: config.serial,
             break_on_start_failure: config.break_on_start_failure,
             timer_rules: config.timers,
@@ -184,7 +209,18 @@ impl Engine {
     }
 }
 
+fn default_name() -> String {
+    static UNNAMED_POOLS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    format!("pool-{}", UNNAMED_POOLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1)
+}
+
 impl Control {
+    /// An upper bound on the tasks that wait, which needs no look at what the workers are doing.
+    #[inline(always)]
+    fn waiting_at_most(&self) -> usize {
+        self.inbox.len().wrapping_add(self.outlet_bound)
+    }
+
     /// Why the pool takes no new work, if it does not.
     #[inline]
     fn check_open(&self) -> Result<(), Error> {

@@ -1,19 +1,20 @@
 //! Starting threads, coping with a refusal, and joining them when they exit.
 
+use std::fmt::Display;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Engine;
-use super::lifecycle::Waiting;
+use super::{Alarm, Engine, Waiting};
 use crate::sync::Mutex;
 use crate::task::Task;
 use crate::{Error, Failure, PoolThread, ThreadHandle, sys};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    Worker { has_first_task: bool },
+pub(super) enum Purpose {
+    Worker { number: u64, has_first_task: bool },
     Clock,
+    Alarm,
 }
 
 /// A factory can fail before or after it has handed the work to a thread, or drop the work at any
@@ -48,22 +49,27 @@ impl Engine {
     /// Starts the thread of a worker that has been counted. If that fails, its first task is queued
     /// or else given back, no longer accepted.
     pub(super) fn spawn_worker(&self, first: Option<Task>) -> Result<(), Option<Task>> {
-        self.spawn(Purpose::Worker { has_first_task: first.is_some() }, first)
+        let number = {
+            let crew = &mut self.control.lock().crew;
+            crew.last_number += 1;
+            crew.last_number
+        };
+        self.spawn(Purpose::Worker { number, has_first_task: first.is_some() }, first)
     }
 
-    /// Starts the clock thread, which has been counted.
-    pub(super) fn spawn_clock(&self) -> Result<(), Error> {
-        self.spawn(Purpose::Clock, None).map_err(|_| Error::NoThread)
-    }
-
-    fn spawn(&self, purpose: Purpose, first: Option<Task>) -> Result<(), Option<Task>> {
+    /// Starts a thread that has been counted.
+    pub(super) fn spawn(&self, purpose: Purpose, first: Option<Task>) -> Result<(), Option<Task>> {
         let progress = Mutex::new(Progress { phase: Phase::Offered, first, handle: None });
         let launch = Arc::new(Launch { engine: self.share(), purpose, progress });
         let ticket = Ticket(Arc::clone(&launch));
         let handle = self.make_thread(PoolThread {
-            name: self.name_thread(purpose),
+            name: match purpose {
+                Purpose::Worker { number, .. } => self.thread_name(number),
+                Purpose::Clock => self.thread_name("clock"),
+                Purpose::Alarm => self.thread_name("alarm"),
+            },
             stack_size: self.thread_options.stack_size(),
-            is_worker: purpose != Purpose::Clock,
+            is_worker: matches!(purpose, Purpose::Worker { .. }),
             body: Box::new(|| ticket.run()),
         });
 
@@ -80,17 +86,8 @@ impl Engine {
         Ok(())
     }
 
-    fn name_thread(&self, purpose: Purpose) -> String {
-        let name = &self.thread_options.name;
-        if purpose == Purpose::Clock {
-            return format!("{name}-clock");
-        }
-        let number = {
-            let crew = &mut self.control.lock().crew;
-            crew.last_number += 1;
-            crew.last_number
-        };
-        format!("{name}-{number}")
+    pub(super) fn thread_name(&self, suffix: impl Display) -> String {
+        format!("{}-{suffix}", self.thread_options.name)
     }
 
     fn make_thread(&self, thread: PoolThread) -> Option<Box<dyn ThreadHandle>> {
@@ -110,11 +107,18 @@ impl Engine {
     ) -> Option<Task> {
         let mut locked = self.lock();
         locked.after.may_start_threads = false;
-        let Purpose::Worker { has_first_task } = purpose else {
-            locked.control.timers.clock = None;
-            let (timers, count) = locked.take_waiting(Waiting::Pending);
-            locked.give_up_all(timers, count, &Error::NoThread).finish();
-            return None;
+        let has_first_task = match purpose {
+            Purpose::Worker { has_first_task, .. } => has_first_task,
+            Purpose::Clock => {
+                locked.control.timers.clock = None;
+                let (timers, count) = locked.take_waiting(Waiting::Pending);
+                locked.give_up_all(timers, count, &Error::NoThread).finish();
+                return None;
+            }
+            Purpose::Alarm => {
+                self.alarm.iter().for_each(Alarm::lose_thread);
+                return None;
+            }
         };
         locked.control.remove_worker();
         let crew = &mut locked.control.crew;
@@ -173,11 +177,12 @@ impl Ticket {
             engine.claim_this_thread();
         }
         match purpose {
-            Purpose::Worker { .. } => {
+            &Purpose::Worker { number, .. } => {
                 engine.control.lock().confirm_worker();
-                engine.work(first);
+                engine.work(number, first);
             }
             Purpose::Clock => engine.keep_time(),
+            Purpose::Alarm => engine.watch_for_stuck_tasks(),
         }
         if engine.check_process().is_err() {
             return mem::forget(self);

@@ -11,7 +11,7 @@ use super::{Engine, Frame, Locked};
 use crate::Error;
 use crate::fork_join::Lineage;
 use crate::sync::{Deadline, Interrupts, Parker, Patience, wait_sliced};
-use crate::task::{CellRef, Place, Task, Watcher};
+use crate::task::{CellRef, Task, Watcher};
 
 /// Something that a thread can wait for.
 pub(crate) trait Awaited {
@@ -151,15 +151,19 @@ impl Locked<'_> {
 
     #[cold]
     fn rescue(&mut self) {
-        let is_runnable = |cell: &&CellRef| matches!(cell.place(), Place::Queue | Place::DueTimers);
         let stuck = self.control.waiters.list.iter().enumerate().filter(|(_, w)| w.is_stuck_worker);
-        let found = stuck.rev().find_map(|(index, waiter)| {
-            Some((index, waiter.tasks.iter().find(is_runnable)?.clone()))
-        });
+        let awaited: Vec<_> = stuck
+            .flat_map(|(index, w)| w.tasks.iter().rev().map(move |cell| (index, cell.clone())))
+            .collect();
+        let found = awaited
+            .iter()
+            .rev()
+            .find_map(|(index, cell)| Some((*index, self.first_in_line(cell)?)));
         let Some((index, cell)) = found else { return };
         // A serial pool has promised that no task starts inside another.
         let task = if self.engine.serial { None } else { self.withdraw(&cell) };
         self.control.outsiders += usize::from(task.is_some());
+        self.publish_length();
         let waiter = self.control.waiters.release(index);
         waiter.next = task.map_or(Next::Deadlock, Next::Rescue);
         self.after.wake(waiter.waker.clone());

@@ -7,8 +7,9 @@ use std::time::Instant;
 use super::ending::Ended;
 use super::forks::{Deques, Fork};
 use super::{Engine, Frame, Locked};
+use crate::metrics::Total;
 use crate::sync::{Deadline, Parker, Patience, pause};
-use crate::task::{Sealed, Task};
+use crate::task::{CellRef, Sealed, Task};
 use crate::{Error, host};
 
 /// How long a worker that has caught up with a submitter leaves it alone, in pauses. Taking each
@@ -36,9 +37,10 @@ struct Worker<'a> {
 
 impl Engine {
     /// The whole of a worker thread, which is already counted.
-    pub(super) fn work(&self, first: Option<Task>) {
+    pub(super) fn work(&self, number: u64, first: Option<Task>) {
+        super::observe::reset_meter();
         let first = self.run_start_hook(first);
-        self.enter_as_worker(|frame| {
+        self.enter_as_worker(number, |frame| {
             Worker {
                 engine: self,
                 frame,
@@ -108,38 +110,75 @@ impl Worker<'_> {
 
     /// Counts the last task, takes the next one or becomes a searcher, and settles the future.
     #[inline(always)]
-    fn finish(&mut self, ended: Ended) -> Option<Task> {
-        let (engine, errors) = (self.engine, &self.engine.hooks.error_handler);
+    fn finish(&mut self, Ended { mut total, cell }: Ended) -> Option<Task> {
+        let engine = self.engine;
         if self.frame.needs_tidying() {
             self.frame.tidy();
         }
-        let (mut total, mut sealed) = (ended.total, ended.cell.map(|cell| cell.seal()));
-        if sealed.as_ref().is_some_and(Sealed::has_user_code) || self.frame.needs_tidying() {
-            total.take().into_iter().for_each(|total| engine.dispatch.lock().tally.add(total, 1));
-            sealed.take().into_iter().for_each(|sealed| sealed.settle(errors));
-            self.frame.run_leftover_forks();
+        let mut sealed = cell.map(CellRef::seal);
+        let has_failed = total == Some(Total::Failed);
+        if sealed.as_ref().is_some_and(|sealed| sealed.has_user_code(has_failed))
+            || self.frame.needs_tidying()
+        {
+            self.stay_busy(total.take(), sealed.take());
+        }
+        let holds_key =
+            |sealed: &Sealed| sealed.cell().tag().is_some_and(|tag| tag.held_key().is_some());
+        if sealed.as_ref().is_some_and(holds_key) {
+            return self.finish_with_both_locks(total, sealed);
         }
 
         let mut dispatch = engine.dispatch.lock();
+        if dispatch.needs_attention {
+            drop(dispatch);
+            return self.finish_with_both_locks(total, sealed);
+        }
         if let Some(total) = total {
             dispatch.tally.add(total, 1);
         }
-        let next = if dispatch.needs_attention { None } else { dispatch.outlet.pop() };
+        let next = dispatch.outlet.pop();
         if next.is_some() {
             engine.outlet_balance.store(dispatch.outlet.balance(), Relaxed);
         } else {
             engine.searchers.add(sealed.is_some());
-            self.must_report = dispatch.wants_report;
-            self.streaming = dispatch.streaming && !dispatch.needs_attention;
+            (self.must_report, self.streaming) = (dispatch.wants_report, dispatch.streaming);
         }
         drop(dispatch);
-
         if let Some(sealed) = sealed {
-            sealed.settle(errors);
-            if next.is_none() {
-                engine.searchers.settled();
-            }
+            engine.settle_after_task(sealed, next.is_none());
         }
+        next
+    }
+
+    /// Runs the user code that a task has left behind: callbacks, its result, forks.
+    #[inline(never)]
+    fn stay_busy(&self, total: Option<Total>, sealed: Option<Sealed>) {
+        total.into_iter().for_each(|total| self.engine.dispatch.lock().tally.add(total, 1));
+        if let Some(tag) = sealed.as_ref().and_then(|sealed| sealed.cell().tag()) {
+            self.engine.release_key(Some(tag));
+        }
+        sealed.into_iter().for_each(|sealed| self.engine.settle_with_callbacks(self.frame, sealed));
+        self.frame.run_leftover_forks();
+    }
+
+    #[inline(never)]
+    fn finish_with_both_locks(
+        &mut self,
+        total: Option<Total>,
+        sealed: Option<Sealed>,
+    ) -> Option<Task> {
+        let mut locked = self.engine.lock();
+        total.into_iter().for_each(|total| locked.dispatch.tally.add(total, 1));
+        if let Some(tag) = sealed.as_ref().and_then(|sealed| sealed.cell().tag()) {
+            locked.release_key(tag, false);
+        }
+        let is_surplus = locked.control.is_over_max() || locked.control.has_needless_spare();
+        let next = if is_surplus { None } else { locked.take_runnable() };
+        if next.is_none() {
+            self.engine.searchers.add(sealed.is_some());
+            self.must_report = is_surplus;
+        }
+        locked.after.settle = sealed.map(|sealed| (sealed, next.is_none()));
         next
     }
 
@@ -212,7 +251,7 @@ impl Worker<'_> {
         let may_retire = locked.control.idle_workers_may_retire();
         self.idle_since = may_retire.then(|| self.idle_since.unwrap_or_else(Instant::now));
         let deadline = self.retires_at(&locked);
-        locked.queue().release_buffers();
+        locked.fifo().release_buffers();
         locked.stop_searching();
         locked.control.crew.sleepers.add(self.parker.waker());
         drop(locked);
@@ -242,21 +281,5 @@ impl Worker<'_> {
             self.must_report = true;
         }
         Some(first)
-    }
-}
-
-impl Locked<'_> {
-    /// Due timers come first, but the queue gets a turn after each periodic run, so that a timer
-    /// that is always behind cannot starve it.
-    fn take_runnable(&mut self) -> Option<Task> {
-        let queues_turn = std::mem::take(&mut self.control.timers.queues_turn);
-        if !(queues_turn && self.tasks_in_queue() > 0)
-            && let Some(run) = self.control.timers.take_due()
-        {
-            return Some(run);
-        }
-        let task = self.queue().pop();
-        self.dispatch.streaming = self.control.inbox.len() == 0 && self.tasks_in_queue() > 0;
-        task
     }
 }

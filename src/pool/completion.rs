@@ -53,7 +53,9 @@ struct Board {
 struct BoardState {
     unsettled: Unsettled,
     settled: VecDeque<u64>,
+    /// Threads in `pop`. A stalled worker among them must also hear of new tasks.
     watchers: WaitList,
+    when_ready: WaitList,
 }
 
 struct Ticket {
@@ -77,7 +79,10 @@ impl Board {
         let mut state = self.state.lock();
         change(&mut state);
         self.has_settled.store(!state.settled.is_empty(), Relaxed);
-        let watchers: Vec<_> = state.watchers.take_all().collect();
+        let mut watchers: Vec<_> = state.watchers.take_all().collect();
+        if !state.settled.is_empty() {
+            watchers.extend(state.when_ready.take_all());
+        }
         drop(state);
         watchers.into_iter().for_each(Waker::wake);
     }
@@ -183,13 +188,13 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
         .is_some()
     }
 
-    /// Wakes `waker` once, when there may be a future to pop. That may be during this call. An
+    /// Wakes `waker` once, when there is a future to pop. That may be during this call. An
     /// event loop pops until it times out, and then calls this again.
     pub fn notify_when_ready(&self, waker: Waker) -> Result<(), Error> {
         self.check_process()?;
         let mut state = self.board.state.lock();
         if state.settled.is_empty() {
-            state.watchers.add(waker);
+            state.when_ready.add(waker);
         } else {
             drop(state);
             waker.wake();

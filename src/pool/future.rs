@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::engine::{Awaited, Engine, Frame, wait_for};
 use crate::sync::{Deadline, Interrupts};
-use crate::task::{CellRef, Handle, Kind, Place, Watcher};
+use crate::task::{CellRef, Handle, Kind, Place, Tag, Watcher};
 use crate::timer::Timing;
 use crate::{Error, FOREVER};
 
@@ -82,7 +82,13 @@ impl<T> TaskFuture<T> {
             if cell.kind == Kind::Fork && frame.may_fork() && cell.belongs_to(frame.engine()) {
                 frame.join_inline(cell);
             }
-            if !cell.is_settled() && frame.is_inside(cell) {
+            let key =
+                cell.tag().and_then(Tag::wanted_key).filter(|_| cell.place() == Place::BehindKey);
+            let is_in_the_way = |running: &CellRef| {
+                let holds_its_key = key.is_some() && running.tag().and_then(Tag::held_key) == key;
+                running.as_ptr() == cell.as_ptr() || (holds_its_key && running.pool == cell.pool)
+            };
+            if !cell.is_settled() && frame.is_inside_any(is_in_the_way) {
                 Err(Error::WouldDeadlock)
             } else {
                 Ok(())

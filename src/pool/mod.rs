@@ -3,6 +3,7 @@
 mod bulk;
 mod completion;
 mod future;
+mod group;
 mod join;
 mod loops;
 mod scope;
@@ -17,14 +18,15 @@ use std::time::Duration;
 
 pub use completion::CompletionQueue;
 pub use future::TaskFuture;
+pub use group::Group;
 pub use join::join;
 pub use scope::Scope;
 
 use crate::config::Rejection;
 use crate::engine::{Engine, Submission, Waiting};
 use crate::sync::{Deadline, Interrupts};
-use crate::task::Kind;
-use crate::{Config, Error, FOREVER, Policy, Stats, TaskInfo};
+use crate::task::Members;
+use crate::{Config, Error, FOREVER, Policy, Stats, TaskInfo, TaskOptions, metrics};
 
 /// A pool of threads. Its methods are those of [`PoolHandle`].
 ///
@@ -39,8 +41,8 @@ impl ThreadPool {
     /// # Errors
     /// [`Error::InvalidArgument`], naming the option that is wrong.
     pub fn new(config: Config) -> Result<Self, Error> {
-        let terms = Submission { policy: None, deadline: Deadline::NEVER, never_wait: false };
-        Ok(Self(PoolHandle { engine: Engine::new(config)?, terms, kind: Kind::Task }))
+        let engine = Engine::new(config)?;
+        Ok(Self(PoolHandle::new(engine, TaskOptions::default(), None)))
     }
 
     /// A handle for tasks and other threads to keep.
@@ -74,43 +76,6 @@ impl Drop for ThreadPool {
     }
 }
 
-/// Options for the tasks that are submitted through one [handle](PoolHandle::with_options).
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct TaskOptions {
-    rejection: Option<Policy>,
-    never_wait: bool,
-    never_discard: bool,
-}
-
-impl TaskOptions {
-    /// No options.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Replaces the pool's policy or handler. [`Policy::Abort`] makes a try-submit, and
-    /// [`Policy::Block`] a timed one.
-    pub fn rejection(mut self, policy: Policy) -> Self {
-        self.rejection = Some(policy);
-        self
-    }
-
-    /// Where the policy would make the submitter wait or run the task, the submission fails as
-    /// [`Error::TimedOut`] instead, and is not counted as rejected. It is for event loops, together
-    /// with [`notify_when_room`](PoolHandle::notify_when_room).
-    pub fn never_wait(mut self) -> Self {
-        self.never_wait = true;
-        self
-    }
-
-    /// The task waits for room under every policy but abort, and is never evicted.
-    pub fn never_discard(mut self) -> Self {
-        self.never_discard = true;
-        self
-    }
-}
-
 /// Access to a pool that does not own it: dropping a handle leaves the pool running.
 ///
 /// Every method is safe on any thread, the pool's own included. In the child of a `fork`, each
@@ -118,18 +83,36 @@ impl TaskOptions {
 #[derive(Clone)]
 pub struct PoolHandle {
     engine: Arc<Engine>,
+    /// Whether its tasks need more than a queue slot has room for.
+    needs_tag: bool,
     terms: Submission,
-    kind: Kind,
+    options: TaskOptions,
+    group: Option<Arc<Members>>,
 }
 
 impl PoolHandle {
-    /// A handle whose submissions get these options.
+    fn new(engine: Arc<Engine>, options: TaskOptions, group: Option<Arc<Members>>) -> Self {
+        let TaskOptions { rejection, never_wait, never_discard, priority, key, expires_after } =
+            &options;
+        let needs_tag = *never_discard
+            || priority.is_some_and(|priority| priority != 0)
+            || key.is_some()
+            || expires_after.is_some()
+            || group.is_some()
+            || engine.observes_tasks();
+        let terms =
+            Submission { policy: *rejection, deadline: Deadline::NEVER, never_wait: *never_wait };
+        Self { engine, needs_tag, terms, options, group }
+    }
+
+    /// A handle whose submissions get these options, on top of this handle's own.
     pub fn with_options(&self, options: TaskOptions) -> Self {
-        let mut handle = self.clone();
-        handle.terms.policy = options.rejection.or(self.terms.policy);
-        handle.terms.never_wait |= options.never_wait;
-        handle.kind = if options.never_discard { Kind::Entry } else { self.kind };
-        handle
+        Self::new(Arc::clone(&self.engine), options.over(&self.options), self.group.clone())
+    }
+
+    /// The pool's [name](Config::name).
+    pub fn name(&self) -> &str {
+        self.engine.name()
     }
 
     /// A consistent snapshot of the pool.
@@ -183,7 +166,9 @@ impl PoolHandle {
     /// Wakes `waker` once, as soon as a submission would not find the pool full. That may be
     /// during this call. Async code uses it to wait for room without blocking.
     pub fn notify_when_room(&self, waker: Waker) -> Result<(), Error> {
-        self.engine.check_process().map(|()| self.engine.notify_when_room(waker))
+        self.engine
+            .check_process()
+            .map(|()| self.engine.notify_when_room(self.options.key.as_ref(), waker))
     }
 
     /// Waits until every accepted task has ended, timers that are not due aside.
@@ -238,11 +223,20 @@ impl PoolHandle {
     }
 }
 
+/// The statistics of these pools in the Prometheus text format, labelled `pool="NAME"`.
+///
+/// # Errors
+/// [`Error::InvalidArgument`] if two of them have the same [name](Config::name).
+pub fn prometheus_text(pools: &[&PoolHandle]) -> Result<String, Error> {
+    let snapshots: Result<Vec<_>, _> = pools.iter().map(|pool| pool.engine.snapshot()).collect();
+    Ok(metrics::render(&snapshots?)?)
+}
+
 impl Drop for PoolHandle {
     fn drop(&mut self) {
         // In a forked child the engine may be half-way through a change, and is left alone.
         if self.engine.check_process().is_err() {
-            std::mem::forget(Arc::clone(&self.engine));
+            std::mem::forget((Arc::clone(&self.engine), self.group.take()));
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{PoolHandle, TaskFuture};
 use crate::engine::Frame;
 use crate::job::{Once, Repeated};
-use crate::task::{CellRef, Kind, Task};
+use crate::task::{CellRef, Kind, MaybeTag, Tag, Task};
 use crate::timer::{Timing, nanos};
 use crate::{Invalid, Job, Refused, Repeat};
 
@@ -121,17 +121,11 @@ impl PoolHandle {
     /// As [`execute`](Self::execute).
     #[inline(always)]
     pub fn execute_job<J: Job>(&self, job: J) -> Result<(), Refused<J>> {
-        if self.kind != Kind::Task {
-            return self.execute_in_cell(job);
+        if self.needs_tag {
+            return self.submit_tagged(Kind::Task, job, None::<fn(_)>);
         }
-        let admitted = self.engine.submit(Task::bare(job)?, &self.terms);
-        // SAFETY: the task was made from a `J`.
-        admitted.map_err(|refused| unsafe { give_back(refused) })
-    }
-
-    #[inline(never)]
-    fn execute_in_cell<J: Job>(&self, job: J) -> Result<(), Refused<J>> {
-        self.submit_job(job, drop)
+        // SAFETY: the task is made from a `J`.
+        unsafe { give_back(self.engine.submit(Task::bare(job)?, &self.terms)) }
     }
 
     /// As [`submit`](Self::submit).
@@ -141,7 +135,7 @@ impl PoolHandle {
         job: J,
         publish: impl FnOnce(TaskFuture<J::Output>),
     ) -> Result<(), Refused<J>> {
-        self.submit_as(self.kind, job, publish)
+        self.submit_as(Kind::Task, job, publish)
     }
 
     #[inline(always)]
@@ -151,11 +145,29 @@ impl PoolHandle {
         job: J,
         publish: impl FnOnce(TaskFuture<J::Output>),
     ) -> Result<(), Refused<J>> {
-        let cell = self.new_cell(job, kind, (), publish)?;
-        // SAFETY: the task was made from a `J`.
-        self.engine
-            .submit(Task::Cell(cell), &self.terms)
-            .map_err(|refused| unsafe { give_back(refused) })
+        if self.needs_tag {
+            return self.submit_tagged(kind, job, Some(publish));
+        }
+        let cell = self.new_cell(job, kind, (), (), Some(publish))?;
+        // SAFETY: the task is made from a `J`.
+        unsafe { give_back(self.engine.submit(Task::Cell(cell), &self.terms)) }
+    }
+
+    #[inline(never)]
+    fn submit_tagged<J: Job>(
+        &self,
+        kind: Kind,
+        job: J,
+        publish: Option<impl FnOnce(TaskFuture<J::Output>)>,
+    ) -> Result<(), Refused<J>> {
+        let kind = if self.options.never_discard { Kind::Entry } else { kind };
+        let is_timed = self.options.expires_after.is_some() || self.engine.times_tasks();
+        let tag = self.new_tag(if is_timed { self.engine.now() } else { 0 });
+        let cell = self.new_cell(job, kind, (), tag, publish)?;
+        let admitted =
+            self.join_group(cell).and_then(|task| self.engine.submit_tagged(task, &self.terms));
+        // SAFETY: the task is made from a `J`.
+        unsafe { give_back(admitted) }
     }
 
     /// As [`fork`](Self::fork).
@@ -166,7 +178,8 @@ impl PoolHandle {
     ) -> Result<(), Refused<J>> {
         Frame::with_current(|frame| match self.forking(frame) {
             Some(frame) if self.engine.check_process().is_ok() => {
-                let cell = self.new_cell(job, Kind::Fork, frame.new_lineage(), publish)?;
+                let cell =
+                    self.new_cell(job, Kind::Fork, frame.new_lineage(), (), Some(publish))?;
                 frame.push_fork_cell(cell);
                 Ok(())
             }
@@ -194,9 +207,12 @@ impl PoolHandle {
         }
         let now = self.engine.now();
         let timing = Timing::new(now.saturating_add(nanos(delay)), period);
-        let cell = self.new_cell(job, kind, timing, publish)?;
-        // SAFETY: the task was made from a `J`.
-        self.engine.schedule(Task::Cell(cell), now).map_err(|refused| unsafe { give_back(refused) })
+        let cell = match self.needs_tag {
+            true => self.new_cell(job, kind, timing, self.new_tag(now), Some(publish))?,
+            false => self.new_cell(job, kind, timing, (), Some(publish))?,
+        };
+        // SAFETY: the task is made from a `J`.
+        unsafe { give_back(self.join_group(cell).and_then(|task| self.engine.schedule(task, now))) }
     }
 
     #[inline(always)]
@@ -205,12 +221,40 @@ impl PoolHandle {
         job: J,
         kind: Kind,
         extra: X,
-        publish: impl FnOnce(TaskFuture<J::Output>),
+        tag: impl MaybeTag,
+        publish: Option<impl FnOnce(TaskFuture<J::Output>)>,
     ) -> Result<CellRef, Refused<J>> {
-        let (cell, handle) = CellRef::new(job, kind, extra, self.engine.id())?;
-        // If this unwound, a future could outlive its pool without ever settling.
-        self.engine.hooks.error_handler.guard(|| publish(TaskFuture::new(handle)));
+        let cell = CellRef::new(job, kind, extra, tag, self.engine.id())?;
+        if let Some(publish) = publish {
+            // SAFETY: the cell has just been made from a `J`.
+            let future = TaskFuture::new(unsafe { cell.new_handle() });
+            // If this unwound, a future could outlive its pool without ever settling.
+            self.engine.hooks.error_handler.guard(|| publish(future));
+        }
         Ok(cell)
+    }
+
+    fn new_tag(&self, submitted: u64) -> Tag {
+        Tag {
+            priority: self.options.priority.unwrap_or(0),
+            key: self.options.key.clone(),
+            lifetime: self.options.expires_after.map(nanos),
+            submitted,
+            group: self.group.clone(),
+            ..Tag::default()
+        }
+    }
+
+    #[inline]
+    fn join_group(&self, cell: CellRef) -> Result<Task, Refused<Task>> {
+        let joined = match self.group.as_ref().zip(cell.tag()) {
+            Some((group, tag)) if self.engine.check_process().is_ok() => group.join(&cell, tag),
+            _ => Ok(()),
+        };
+        match joined {
+            Ok(()) => Ok(Task::Cell(cell)),
+            Err(error) => Err(Refused { error, task: Task::Cell(cell) }),
+        }
     }
 
     /// The frame, if it is that of a task of this pool.
@@ -220,10 +264,15 @@ impl PoolHandle {
     }
 }
 
+/// Turns a refused task back into its job.
+///
 /// # Safety
 /// The task was made from a `J`.
-#[cold]
-unsafe fn give_back<J: Job>(Refused { error, task }: Refused<Task>) -> Refused<J> {
-    // SAFETY: by the contract above.
-    Refused { task: unsafe { task.into_job(&error) }, error }
+#[inline(always)]
+unsafe fn give_back<J: Job>(admitted: Result<(), Refused<Task>>) -> Result<(), Refused<J>> {
+    admitted.map_err(|Refused { error, task }| {
+        // SAFETY: by the contract above.
+        let task = unsafe { task.into_job(&error) };
+        Refused { error, task }
+    })
 }

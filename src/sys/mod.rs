@@ -7,6 +7,7 @@ mod linux;
 #[cfg(not(target_os = "linux"))]
 mod portable;
 pub(crate) mod sanitizer;
+pub(crate) mod usage;
 
 #[cfg(all(target_os = "linux", feature = "capi"))]
 pub(crate) use doorbell::Doorbell;

@@ -8,9 +8,9 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 
 use super::state::{ABANDONED, DELIVERED, HAS_CALLBACKS, REFERENCE, SEALED, SETTLED, WATCHED};
-use super::{Header, Kind, Watcher, try_box};
+use super::{Header, Kind, MaybeTag, Tag, Watcher, try_box};
 use crate::hooks::ErrorHandler;
-use crate::stats::Total;
+use crate::metrics::Total;
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
 use crate::sys::sanitizer;
 use crate::{Error, Failure, Job, Outcome, Refused};
@@ -25,8 +25,9 @@ struct Prefix<X> {
 }
 
 #[repr(C)]
-struct Cell<J: Job, X> {
+struct Cell<J: Job, X, G> {
     prefix: Prefix<X>,
+    tag: G,
     result: UnsafeCell<ResultSlot<J::Output>>,
     job: UnsafeCell<ManuallyDrop<J>>,
 }
@@ -34,17 +35,28 @@ struct Cell<J: Job, X> {
 /// The typed part of a cell. Each unsafe method needs the right to the fields that it names.
 pub(super) trait Body {
     unsafe fn job(&self) -> &dyn Any;
+    unsafe fn identity(&self) -> Box<dyn Any + Send>;
     unsafe fn run(&self) -> Result<(), Failure>;
     unsafe fn set_error(&self, error: Error);
     /// Consumes the job.
     unsafe fn end(&self, outcome: Outcome<'_>);
     /// Drops the result, and says whether it was a failure.
     unsafe fn drop_result(&self) -> bool;
+    fn tag(&self) -> Option<&Tag>;
     fn job_slot(&self) -> *mut ();
     fn result_slot(&self) -> *mut ();
 }
 
-impl<J: Job, X> Body for Cell<J, X> {
+impl<J: Job, X, G: MaybeTag> Body for Cell<J, X, G> {
+    fn tag(&self) -> Option<&Tag> {
+        self.tag.get()
+    }
+
+    unsafe fn identity(&self) -> Box<dyn Any + Send> {
+        // SAFETY: the caller owns the job.
+        unsafe { (**self.job.get()).identity() }
+    }
+
     unsafe fn job(&self) -> &dyn Any {
         // SAFETY: the caller owns the job.
         unsafe { &**self.job.get() }
@@ -84,6 +96,12 @@ impl<J: Job, X> Body for Cell<J, X> {
     }
 }
 
+/// The sole owner needs no atomic updates, since nobody else could look or clone.
+#[inline]
+fn is_sole_reference(state: u64) -> bool {
+    state < 2 * REFERENCE
+}
+
 /// A counted reference to a cell. Dropping one runs no user code.
 pub(crate) struct CellRef(NonNull<Header>);
 
@@ -93,17 +111,25 @@ unsafe impl Send for CellRef {}
 unsafe impl Sync for CellRef {}
 
 impl CellRef {
-    /// Makes a cell, and returns the reference for its `Task` and the handle for its future.
+    /// Makes a cell with no handle, and returns the reference for its `Task`.
     #[inline]
-    pub(crate) fn new<J: Job, X: 'static>(
+    pub(crate) fn new<J: Job, X: 'static, G: MaybeTag>(
         job: J,
         kind: Kind,
         extra: X,
+        tag: G,
         pool: *const (),
-    ) -> Result<(Self, Handle<J::Output>), Refused<J>> {
-        let header = Header::new(kind, pool, |header| header.cast::<Cell<J, X>>());
+    ) -> Result<Self, Refused<J>> {
+        let header = Header::new(
+            kind,
+            tag.get().is_some(),
+            mem::needs_drop::<J::Output>(),
+            pool,
+            |header| header.cast::<Cell<J, X, G>>(),
+        );
         let cell = Cell {
             prefix: Prefix { header, extra },
+            tag,
             result: UnsafeCell::new(None),
             job: UnsafeCell::new(ManuallyDrop::new(job)),
         };
@@ -111,8 +137,22 @@ impl CellRef {
             error: Error::NoMemory,
             task: ManuallyDrop::into_inner(cell.job.into_inner()),
         })?;
-        let header = NonNull::from(Box::leak(cell)).cast();
-        Ok((Self(header), Handle { cell: ManuallyDrop::new(Self(header)), output: PhantomData }))
+        Ok(Self(NonNull::from(Box::leak(cell)).cast()))
+    }
+
+    /// Makes the handle for the task's future.
+    ///
+    /// # Safety
+    /// The cell is new, and its job's output is a `T`.
+    #[inline]
+    pub(crate) unsafe fn new_handle<T>(&self) -> Handle<T> {
+        self.state.store(2 * REFERENCE, Relaxed);
+        Handle { cell: ManuallyDrop::new(Self(self.0)), output: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn tag(&self) -> Option<&Tag> {
+        if self.has_tag { self.body().tag() } else { None }
     }
 
     #[inline]
@@ -149,7 +189,8 @@ impl CellRef {
     /// Fixes the result, after the task has ended.
     #[inline]
     pub(crate) fn seal(self) -> Sealed {
-        let before = self.set(SEALED);
+        let state = self.load();
+        let before = if is_sole_reference(state) { state } else { self.set(SEALED) };
         Sealed { cell: self, before }
     }
 
@@ -214,8 +255,9 @@ impl Drop for CellRef {
     #[inline]
     fn drop(&mut self) {
         sanitizer::release(self.0.as_ptr());
-        // The sole owner needs no atomic update, since nobody else could clone.
-        if self.load() < 2 * REFERENCE || self.state.fetch_sub(REFERENCE, AcqRel) < 2 * REFERENCE {
+        if is_sole_reference(self.load())
+            || is_sole_reference(self.state.fetch_sub(REFERENCE, AcqRel))
+        {
             // SAFETY: this was the last reference.
             unsafe { self.free() };
         }
@@ -231,14 +273,20 @@ pub(crate) struct Sealed {
 impl Sealed {
     /// Whether settling runs callbacks or drops a result.
     #[inline]
-    pub(crate) fn has_user_code(&self) -> bool {
-        self.before & (HAS_CALLBACKS | ABANDONED) != 0
+    pub(crate) fn has_user_code(&self, has_failed: bool) -> bool {
+        self.before & HAS_CALLBACKS != 0
+            || (self.before & ABANDONED != 0 && (has_failed || self.cell.result_has_drop))
+    }
+
+    #[inline]
+    pub(crate) fn cell(&self) -> &CellRef {
+        &self.cell
     }
 
     #[inline]
     pub(crate) fn settle(self, errors: &ErrorHandler) {
         let state = self.before | SEALED;
-        if state & (WATCHED | ABANDONED) == 0 && state >= 2 * REFERENCE {
+        if state & (WATCHED | ABANDONED) == 0 && !self.cell.has_tag {
             sanitizer::release(self.cell.0.as_ptr());
             let settled = state + SETTLED - REFERENCE;
             if self.cell.state.compare_exchange(state, settled, AcqRel, Relaxed).is_ok() {
@@ -249,7 +297,9 @@ impl Sealed {
     }
 
     fn settle_and_tell(self, errors: &ErrorHandler) {
-        if self.cell.set(SETTLED) & WATCHED != 0 {
+        let state =
+            if is_sole_reference(self.before) { self.before } else { self.cell.set(SETTLED) };
+        if state & WATCHED != 0 {
             let stays = |w: &Watcher| matches!(w, Watcher::Unread(..) | Watcher::Sleeper(_));
             let mut callbacks = Vec::new();
             for watcher in self.cell.take_watchers(|watcher| !stays(watcher)) {
@@ -266,6 +316,9 @@ impl Sealed {
         if self.before & ABANDONED != 0 {
             // SAFETY: the handle went before the seal, which leaves the result to this thread.
             errors.guard(|| unsafe { self.cell.discard_result() });
+        }
+        if let Some(tag) = self.cell.tag() {
+            tag.leave_group();
         }
     }
 }

@@ -7,6 +7,7 @@
 
 mod cell;
 mod state;
+mod tag;
 mod unsettled;
 mod watchers;
 
@@ -17,6 +18,7 @@ use std::mem::MaybeUninit;
 
 pub(crate) use cell::{CellRef, Handle, Sealed};
 pub(crate) use state::{Header, Kind, Place};
+pub(crate) use tag::{MaybeTag, Members, Tag};
 pub(crate) use unsettled::Unsettled;
 pub(crate) use watchers::Watcher;
 
@@ -115,6 +117,18 @@ impl Task {
         }
     }
 
+    #[inline]
+    pub(crate) fn tag(&self) -> Option<&Tag> {
+        self.cell()?.tag()
+    }
+
+    /// Every task of a pool that asks for this has a cell.
+    pub(crate) fn identity(&mut self) -> Option<Box<dyn Any + Send>> {
+        // SAFETY: the owner of a `Task` has sole access to its job.
+        self.cell().map(|cell| unsafe { cell.body().identity() })
+    }
+
+    #[inline]
     pub(crate) fn kind(&self) -> Kind {
         self.cell().map_or(Kind::Task, |cell| cell.kind)
     }

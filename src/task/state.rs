@@ -27,7 +27,7 @@ const STOP_REQUESTED: u64 = 1 << 2;
 /// Whoever settles the cell must take `lock`.
 pub(super) const WATCHED: u64 = 1 << 3;
 pub(super) const HAS_CALLBACKS: u64 = 1 << 4;
-/// The handle is gone.
+/// There is no handle.
 pub(super) const ABANDONED: u64 = 1 << 5;
 /// The handle's owner has seen the result.
 pub(super) const DELIVERED: u64 = 1 << 6;
@@ -37,7 +37,7 @@ pub(super) const REFERENCE: u64 = 1 << 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Task,
-    /// A join, scope or loop that enters from outside. It is never discarded.
+    /// A task that is never discarded, such as a join that enters from outside.
     Entry,
     OneShot,
     FixedRate,
@@ -46,6 +46,12 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    #[inline]
+    pub(crate) fn is_timer(self) -> bool {
+        self == Self::OneShot || self.is_periodic()
+    }
+
+    #[inline]
     pub(crate) fn is_periodic(self) -> bool {
         matches!(self, Self::FixedRate | Self::FixedDelay)
     }
@@ -56,7 +62,10 @@ impl Kind {
 pub(crate) enum Place {
     /// Not yet admitted, or taken by a thread.
     Nowhere,
-    Queue,
+    Fifo,
+    /// Among the tasks of a priority other than 0.
+    Level,
+    BehindKey,
     /// Taken out of turn. The queue or deque still holds a dead entry for it.
     Withdrawn,
     PendingTimers,
@@ -69,6 +78,9 @@ pub(crate) struct Header {
     pub(super) state: AtomicU64,
     place: AtomicU8,
     pub(crate) kind: Kind,
+    pub(super) has_tag: bool,
+    /// Dropping a successful result would run user code.
+    pub(super) result_has_drop: bool,
     generation: u16,
     pub(super) lock: Mutex<()>,
     pub(super) watchers: UnsafeCell<Watchers>,
@@ -81,13 +93,17 @@ impl Header {
     #[inline]
     pub(super) fn new(
         kind: Kind,
+        has_tag: bool,
+        result_has_drop: bool,
         pool: *const (),
         body: fn(NonNull<Header>) -> NonNull<dyn Body>,
     ) -> Self {
         Self {
-            state: AtomicU64::new(2 * REFERENCE),
+            state: AtomicU64::new(REFERENCE | ABANDONED),
             place: AtomicU8::new(Place::Nowhere as u8),
             kind,
+            has_tag,
+            result_has_drop,
             generation: sys::generation(),
             lock: Mutex::new(()),
             watchers: UnsafeCell::default(),
@@ -140,7 +156,8 @@ impl Header {
     #[inline]
     pub(crate) fn place(&self) -> Place {
         use Place::*;
-        const PLACES: [Place; 6] = [Nowhere, Queue, Withdrawn, PendingTimers, DueTimers, Deque];
+        const PLACES: [Place; 8] =
+            [Nowhere, Fifo, Level, BehindKey, Withdrawn, PendingTimers, DueTimers, Deque];
         PLACES[usize::from(self.place.load(Acquire))]
     }
 

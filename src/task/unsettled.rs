@@ -19,6 +19,10 @@ impl Unsettled {
         self.last_number
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.cells.len()
+    }
+
     pub(crate) fn remove(&mut self, number: u64) {
         self.cells.remove(&number);
     }

@@ -3,9 +3,9 @@
 use std::task::Waker;
 
 use super::state::{HAS_CALLBACKS, Header, SEALED, SETTLED, WATCHED};
-use crate::Failure;
 use crate::hooks::ErrorHandler;
 use crate::sync::back_off;
+use crate::{Failure, host};
 
 pub(crate) enum Watcher {
     /// Woken when the cell settles.
@@ -66,7 +66,10 @@ impl Header {
             watchers.add(watcher);
             Ok(replaced)
         });
-        added.map(drop).inspect_err(|_| back_off(|| self.is_settled()))
+        if added.is_err() && !self.is_settled() {
+            host::detached(|| back_off(|| self.is_settled()));
+        }
+        added.map(drop)
     }
 
     /// Adds a sleeper. Forks may outlive their task, so a settled cell takes one too.

@@ -28,9 +28,8 @@ impl Timing {
 
     #[inline]
     pub(crate) fn of(cell: &CellRef) -> Option<&Self> {
-        let is_timer = matches!(cell.kind, Kind::OneShot | Kind::FixedRate | Kind::FixedDelay);
         // SAFETY: cells of these kinds are made with a `Timing`.
-        is_timer.then(|| unsafe { cell.extra() })
+        cell.kind.is_timer().then(|| unsafe { cell.extra() })
     }
 
     pub(crate) fn due(&self) -> u64 {
@@ -82,6 +81,10 @@ impl TimerHeap {
         self.0.is_empty()
     }
 
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &CellRef> {
+        self.0.iter().map(|entry| &entry.cell)
+    }
+
     pub(crate) fn next_due(&self) -> Option<u64> {
         self.0.first().map(|entry| entry.due)
     }
@@ -99,6 +102,10 @@ impl TimerHeap {
 
     pub(crate) fn pop(&mut self) -> Option<CellRef> {
         (!self.is_empty()).then(|| self.remove_at(0))
+    }
+
+    pub(crate) fn pop_due(&mut self, now: u64) -> Option<CellRef> {
+        (self.next_due()? <= now).then(|| self.remove_at(0))
     }
 
     /// Takes out a timer that is in this heap.
@@ -181,7 +188,7 @@ mod tests {
     fn timer(kind: Kind, due: u64, sequence: u32) -> CellRef {
         let timing = Timing::new(due, 0);
         timing.set_sequence(sequence);
-        CellRef::new(Repeated(|| ()), kind, timing, std::ptr::null()).unwrap().0
+        CellRef::new(Repeated(|| ()), kind, timing, (), std::ptr::null()).unwrap()
     }
 
     #[test]

@@ -96,3 +96,16 @@ fn several_threads_can_pop_and_each_future_comes_out_once() {
     });
     assert_eq!((seen.get(), finished.len()), (4000, 0));
 }
+
+#[test]
+fn an_event_loop_is_woken_once_for_a_batch_and_not_by_a_push() {
+    let (pool, finished, woken) =
+        (pool(Config::single()), CompletionQueue::new(), Counter::default());
+    let gate = pool.occupy(1);
+    finished.notify_when_ready(woken.waker()).unwrap();
+    (0..5).for_each(|_| finished.push(pool.submit(|| ()).unwrap()).unwrap());
+    assert_eq!(woken.get(), 0);
+    gate.open();
+    pool.idle();
+    assert_eq!((woken.get(), finished.len()), (1, 5));
+}

@@ -1,6 +1,6 @@
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use oxpool::{Config, Error, FOREVER, Failure, TaskFuture};
@@ -91,18 +91,12 @@ fn a_callback_runs_once_and_after_settling_whenever_it_is_added() {
 
 #[test]
 fn a_future_can_be_awaited_and_wakes_only_its_latest_waker() {
-    struct Count(Counter);
-    impl Wake for Count {
-        fn wake(self: Arc<Self>) {
-            self.0.add();
-        }
-    }
     let pool = pool(Config::single());
     let gate = pool.occupy(1);
     let mut future = pin!(pool.submit(|| 7).unwrap());
     let woken = [Counter::default(), Counter::default()];
     for count in &woken {
-        let waker = Waker::from(Arc::new(Count(count.clone())));
+        let waker = count.waker();
         assert!(future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
     }
     gate.open();

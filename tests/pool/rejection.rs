@@ -1,5 +1,3 @@
-use std::sync::Arc;
-use std::task::{Wake, Waker};
 use std::thread;
 
 use oxpool::{Config, Error, FOREVER, Growth, Policy, TaskOptions};
@@ -154,14 +152,8 @@ fn a_handler_sees_the_task_and_the_statistics_and_picks_a_policy() {
 
 #[test]
 fn a_waker_is_told_when_there_is_room() {
-    struct Count(Counter);
-    impl Wake for Count {
-        fn wake(self: Arc<Self>) {
-            self.0.add();
-        }
-    }
     let ((pool, gate), woken) = (full(0, Policy::Abort), Counter::default());
-    let waker = Waker::from(Arc::new(Count(woken.clone())));
+    let waker = woken.waker();
     pool.notify_when_room(waker.clone()).unwrap();
     assert_eq!(woken.get(), 0);
     gate.open();

@@ -133,7 +133,18 @@ impl Gate {
 #[derive(Clone, Default)]
 pub struct Counter(Arc<AtomicUsize>);
 
+impl std::task::Wake for Counter {
+    fn wake(self: Arc<Self>) {
+        self.add();
+    }
+}
+
 impl Counter {
+    /// A waker that adds one.
+    pub fn waker(&self) -> std::task::Waker {
+        Arc::new(self.clone()).into()
+    }
+
     /// Returns the new value.
     pub fn add(&self) -> usize {
         self.0.fetch_add(1, SeqCst) + 1

@@ -1,5 +1,8 @@
-//! What a pool reports about itself.
+//! Snapshots and the totals behind them.
 
+use std::time::Duration;
+
+use super::{Histogram, Percentiles, recommended_workers};
 use crate::{Error, Outcome};
 
 /// Where a pool is in its life. States only advance.
@@ -32,8 +35,8 @@ impl State {
 
 /// A snapshot of a pool.
 ///
-/// `accepted` is the sum of `completed`, `failed`, `cancelled`, `discarded`, `queued`, `active`
-/// and `timers`. A periodic timer counts as one task.
+/// `accepted` is the sum of `completed`, `failed`, `cancelled`, `discarded`, `expired`,
+/// `queued`, `active` and `timers`. A periodic timer counts as one task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -51,7 +54,7 @@ pub struct Stats {
     pub largest_workers: usize,
     /// Tasks that have a worker, or are running on their callers.
     pub active: usize,
-    /// Tasks that wait for a worker.
+    /// Tasks that wait for a worker or a key.
     pub queued: usize,
     /// Timers that wait for their next run.
     pub timers: usize,
@@ -65,12 +68,16 @@ pub struct Stats {
     pub cancelled: u64,
     /// Tasks discarded by a rejection policy.
     pub discarded: u64,
+    /// Tasks that did not start in time.
+    pub expired: u64,
     /// Submissions that failed as [`Error::Rejected`].
     pub rejected: u64,
     /// Accepted tasks that ran on their submitter.
     pub ran_on_caller: u64,
     /// Forks that another worker took.
     pub steals: u64,
+    /// Present if the pool has [timing](crate::Config::timing) on.
+    pub timing: Option<TaskTimes>,
 }
 
 /// The total under which an ended task is counted.
@@ -80,6 +87,7 @@ pub(crate) enum Total {
     Failed,
     Cancelled,
     Discarded,
+    Expired,
 }
 
 impl Total {
@@ -88,6 +96,7 @@ impl Total {
             Ok(()) => Self::Completed,
             Err(Error::Cancelled) => Self::Cancelled,
             Err(Error::Discarded) => Self::Discarded,
+            Err(Error::Expired) => Self::Expired,
             Err(_) => Self::Failed,
         }
     }
@@ -95,7 +104,7 @@ impl Total {
 
 /// Ended tasks, by [`Total`].
 #[derive(Default)]
-pub(crate) struct Tally([u64; 4]);
+pub(crate) struct Tally([u64; 5]);
 
 impl Tally {
     #[inline]
@@ -109,5 +118,38 @@ impl Tally {
 
     pub(crate) fn sum(&self) -> u64 {
         self.0.iter().sum()
+    }
+}
+
+/// How long tasks wait and run, in a pool with [timing](crate::Config::timing) on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TaskTimes {
+    /// From the submission, or a timer's due time, to the start.
+    pub queue_wait: Percentiles,
+    /// The body, with its hooks and destructors.
+    pub run_time: Percentiles,
+    /// [`recommended_workers`] for the blocked time and CPU time of the pool's own tasks. `None`
+    /// until they have run for a few milliseconds. The pool never resizes itself.
+    pub recommended_workers: Option<usize>,
+}
+
+/// All that a pool with timing on has measured.
+#[derive(Clone, Default)]
+pub(crate) struct Timings {
+    pub(crate) queue_wait: Histogram,
+    pub(crate) run_time: Histogram,
+    /// Time in tasks spent neither on a CPU nor waiting for one.
+    pub(crate) blocked: Duration,
+    pub(crate) on_cpu: Duration,
+}
+
+impl Timings {
+    pub(crate) fn summary(&self, cpus: usize) -> TaskTimes {
+        TaskTimes {
+            queue_wait: self.queue_wait.summary(),
+            run_time: self.run_time.summary(),
+            recommended_workers: recommended_workers(self.blocked, self.on_cpu, cpus).ok(),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The task queue: one FIFO in two halves, each behind its own lock.
+//! The queue for priority 0: one FIFO in two halves, each behind its own lock.
 //!
 //! Submitters append to the [`Inbox`]. Workers share the [`Outlet`], and move the oldest chunk
 //! into it when it is empty. So the two sides meet once a chunk rather than once a task, and no
@@ -76,7 +76,11 @@ impl Inbox {
     #[inline(always)]
     pub(crate) fn push(&mut self, task: Task) {
         if let Some(cell) = task.cell() {
-            cell.move_to(Place::Queue);
+            cell.move_to(Place::Fifo);
+        }
+        if self.newest.len() == self.newest.capacity() {
+            // Callers that could not refuse the task have not reserved.
+            self.start_chunk();
         }
         self.newest.push(task);
         self.len += 1;
@@ -107,9 +111,9 @@ impl Outlet {
 }
 
 /// Both halves, for those who hold both locks.
-pub(crate) struct Queue<'a>(pub(crate) &'a mut Inbox, pub(crate) &'a mut Outlet);
+pub(crate) struct Fifo<'a>(pub(crate) &'a mut Inbox, pub(crate) &'a mut Outlet);
 
-impl Queue<'_> {
+impl Fifo<'_> {
     fn len(&self) -> usize {
         self.0.len.wrapping_add(self.1.balance())
     }
@@ -142,11 +146,21 @@ impl Queue<'_> {
         None
     }
 
-    /// Takes out the oldest task that may be discarded, after the first `claimed`.
-    pub(crate) fn evict(&mut self, mut claimed: usize) -> Option<Task> {
+    pub(crate) fn head(&mut self) -> Option<&Task> {
         while self.refill() && self.1.tasks.pop_front_if(|task| is_dead(task)).is_some() {
             self.1.dead -= 1;
         }
+        self.1.tasks.front()
+    }
+
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &CellRef> {
+        let tasks = self.1.tasks.iter().chain(self.0.older.iter().flatten()).chain(&self.0.newest);
+        tasks.filter(|task| !is_dead(task)).filter_map(Task::cell)
+    }
+
+    /// Takes out the oldest task that may be discarded, after the first `claimed`.
+    pub(crate) fn evict(&mut self, mut claimed: usize) -> Option<Task> {
+        self.head()?;
         let mut is_victim = |task: &Task| {
             if is_dead(task) {
                 return false;
@@ -197,9 +211,8 @@ impl Queue<'_> {
     /// Takes out every task, oldest first.
     pub(crate) fn drain(&mut self) -> impl Iterator<Item = Task> + use<> {
         self.sweep();
-        let (mut inbox, outlet) = (mem::take(self.0), mem::take(self.1));
-        let tasks = outlet.tasks.iter().chain(inbox.chunks().flat_map(|chunk| &*chunk));
-        tasks.filter_map(Task::cell).for_each(|cell| cell.move_to(Place::Nowhere));
+        self.cells().for_each(|cell| cell.move_to(Place::Nowhere));
+        let (inbox, outlet) = (mem::take(self.0), mem::take(self.1));
         outlet.tasks.into_iter().chain(inbox.older.into_iter().flatten()).chain(inbox.newest)
     }
 

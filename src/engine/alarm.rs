@@ -1,0 +1,132 @@
+//! The stuck-task alarm. It has a thread of its own, so that its callback can delay no timer and
+//! needs no free worker.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::spawn::Purpose;
+use super::{Engine, Frame};
+use crate::hooks::{OnStuck, StuckTask};
+use crate::host;
+use crate::sync::{Deadline, Mutex, Parker};
+use crate::task::Task;
+use crate::timer::nanos;
+
+pub(super) struct Alarm {
+    threshold: u64,
+    callback: OnStuck,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Running tasks that have not been reported, by start time and then by number.
+    running: BTreeMap<(u64, u64), Watched>,
+    last_number: u64,
+    has_thread: bool,
+    /// Set while the thread sleeps with nothing to watch.
+    sleeper: Option<Waker>,
+    thread: Option<Waker>,
+    is_over: bool,
+}
+
+struct Watched {
+    /// `None` on a caller.
+    worker: Option<u64>,
+    identity: Box<dyn Any + Send>,
+}
+
+impl Alarm {
+    pub(super) fn new((threshold, callback): (Duration, OnStuck)) -> Self {
+        Self { threshold: nanos(threshold), callback, state: Mutex::default() }
+    }
+
+    pub(super) fn lose_thread(&self) {
+        self.state.lock().has_thread = false;
+    }
+
+    pub(super) fn stop(&self) {
+        let mut state = self.state.lock();
+        state.is_over = true;
+        let thread = state.thread.take();
+        drop(state);
+        thread.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Engine {
+    /// Returns what to give to [`unwatch_task`](Self::unwatch_task).
+    pub(super) fn watch_task(
+        &self,
+        frame: &Frame,
+        task: &mut Task,
+        start: u64,
+    ) -> Option<(u64, u64)> {
+        let (alarm, mut identity) = (self.alarm.as_ref()?, None);
+        frame.guard(|| identity = task.identity());
+        let watched = Watched { worker: frame.worker_number(), identity: identity? };
+        let mut state = alarm.state.lock();
+        state.last_number += 1;
+        let entry = (start, state.last_number);
+        state.running.insert(entry, watched);
+        let (sleeper, had_thread) =
+            (state.sleeper.take(), std::mem::replace(&mut state.has_thread, true));
+        drop(state);
+        sleeper.into_iter().for_each(Waker::wake);
+        if !had_thread {
+            self.control.lock().crew.unjoined += 1;
+            // If it is refused, the next task asks again.
+            let _ = self.spawn(Purpose::Alarm, None);
+        }
+        Some(entry)
+    }
+
+    pub(super) fn unwatch_task(&self, entry: Option<(u64, u64)>) {
+        if let Some((alarm, entry)) = self.alarm.as_ref().zip(entry) {
+            let watched = alarm.state.lock().running.remove(&entry);
+            self.hooks.error_handler.guard(|| drop(watched));
+        }
+    }
+
+    /// The whole of the alarm's thread.
+    pub(super) fn watch_for_stuck_tasks(&self) {
+        let Some(alarm) = &self.alarm else { return };
+        let (parker, mut seen) = (Parker::new(), 0);
+        alarm.state.lock().thread = Some(parker.waker());
+        loop {
+            let (mut state, now) = (alarm.state.lock(), self.now());
+            if state.is_over {
+                return;
+            }
+            let was_active = std::mem::replace(&mut seen, state.last_number) != seen;
+            let next = match state.running.first_entry() {
+                Some(oldest) if now.saturating_sub(oldest.key().0) > alarm.threshold => {
+                    let ((start, _), watched) = oldest.remove_entry();
+                    drop(state);
+                    self.call_back(|| self.report_stuck(alarm, watched, now - start));
+                    continue;
+                }
+                Some(oldest) => self.deadline_at(oldest.key().0.saturating_add(alarm.threshold)),
+                // Tasks are coming and going, and should not each have to wake this thread.
+                None if was_active => self.deadline_at(now.saturating_add(alarm.threshold)),
+                None => {
+                    state.sleeper = Some(parker.waker());
+                    Deadline::NEVER
+                }
+            };
+            drop(state);
+            host::detached(|| parker.park(next));
+        }
+    }
+
+    fn report_stuck(&self, alarm: &Alarm, watched: Watched, running_for: u64) {
+        let worker = watched.worker.map(|number| self.thread_name(number));
+        (alarm.callback)(&StuckTask {
+            worker: worker.as_deref(),
+            running_for: Duration::from_nanos(running_for),
+            identity: &*watched.identity,
+        });
+    }
+}

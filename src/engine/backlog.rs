@@ -1,0 +1,267 @@
+//! The queue, the priority levels, the keys and the due timers, seen as one body of waiting work.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::admission::Route;
+use super::{Control, Engine, Locked};
+use crate::queue::Fifo;
+use crate::task::{CellRef, Kind, Place, Tag, Task};
+use crate::timer::Timing;
+
+/// A choice among the work that waits in a pool.
+#[derive(Clone, Copy)]
+pub(crate) enum Waiting {
+    Nothing,
+    /// The queued task that is next to run.
+    Next,
+    Queued,
+    /// Queued tasks and due timers.
+    Runnable,
+    /// Timers that are not due.
+    Pending,
+    Timers,
+    All,
+}
+
+/// When a task's wait for a worker began.
+pub(super) fn waiting_since(cell: &CellRef, tag: &Tag) -> u64 {
+    Timing::of(cell).map_or(tag.submitted, Timing::due)
+}
+
+pub(super) fn has_expired(cell: &CellRef, now: u64) -> bool {
+    let deadline = |tag: &Tag| Some(waiting_since(cell, tag).saturating_add(tag.lifetime?));
+    cell.tag().and_then(deadline).is_some_and(|deadline| now > deadline)
+}
+
+impl Control {
+    /// Due timers that could start now.
+    #[inline]
+    pub(super) fn runnable_timers(&self) -> usize {
+        self.timers.due.len() + self.ranked.runnable.timers
+    }
+
+    /// Queued tasks outside the FIFO.
+    #[inline]
+    pub(super) fn ranked_tasks(&self) -> usize {
+        self.ranked.runnable.tasks + self.ranked.behind_keys.tasks
+    }
+
+    /// Makes sure that there is memory for [`add_waiting`](Self::add_waiting).
+    pub(super) fn reserve_for(&mut self, task: &Task) -> bool {
+        self.inbox.reserve() && task.tag().is_none_or(|tag| self.ranked.reserve(tag))
+    }
+
+    /// Puts a task, or a timer that is due, where it has to wait. False if that is behind its key.
+    pub(super) fn add_waiting(&mut self, task: Task) -> bool {
+        let Task::Cell(cell) = task else {
+            self.inbox.push(task);
+            return true;
+        };
+        let priority = cell.tag().map(|tag| tag.priority);
+        // Harmless if it goes elsewhere, since this is only an upper bound.
+        self.outlet_bound = self.outlet_bound.wrapping_add(usize::from(priority.is_some()));
+        let Some(cell) = (if priority.is_some() { self.ranked.take_key(cell) } else { Some(cell) })
+        else {
+            return false;
+        };
+        if priority.is_some_and(|priority| priority != 0) {
+            self.ranked.push_to_level(cell);
+        } else if cell.kind.is_timer() {
+            cell.move_to(Place::DueTimers);
+            self.timers.due.push(cell);
+        } else {
+            self.inbox.push(Task::Cell(cell));
+        }
+        true
+    }
+
+    /// Gives its key, which is free, to a task that is about to run without waiting.
+    pub(super) fn hold_key(&mut self, task: &Task) {
+        if let Some(cell) =
+            task.cell().filter(|cell| cell.tag().is_some_and(|tag| tag.key.is_some()))
+        {
+            self.ranked.take_key(cell.clone());
+        }
+    }
+}
+
+impl Engine {
+    /// Releases the key of a task that has ended on a thread which will not take the next one.
+    pub(super) fn release_key(&self, tag: Option<&Tag>) {
+        if let Some(tag) =
+            tag.filter(|tag| tag.held_key().is_some() && self.check_process().is_ok())
+        {
+            self.lock().release_key(tag, true);
+        }
+    }
+}
+
+impl Locked<'_> {
+    pub(super) fn fifo(&mut self) -> Fifo<'_> {
+        Fifo(&mut self.control.inbox, &mut self.dispatch.outlet)
+    }
+
+    pub(super) fn tasks_in_fifo(&self) -> usize {
+        self.control.inbox.len().wrapping_add(self.dispatch.outlet.balance())
+    }
+
+    /// Tasks that could start now, with those that a free worker is about to take.
+    pub(super) fn runnable_tasks(&self) -> usize {
+        self.tasks_in_fifo() + self.control.ranked.runnable.tasks
+    }
+
+    /// Tasks and timer runs that could start now.
+    pub(super) fn runnable(&self) -> usize {
+        self.runnable_tasks() + self.control.runnable_timers()
+    }
+
+    /// Lets submitters see how much is queued. Until this, a `Locked` must not ask for a route.
+    pub(super) fn publish_length(&mut self) {
+        let balance = self.dispatch.outlet.balance();
+        self.control.outlet_bound = balance.wrapping_add(self.control.ranked_tasks());
+        self.engine.outlet_balance.store(balance, Relaxed);
+    }
+
+    /// Makes the next task of a key runnable. Unless the caller is a worker that is about to be
+    /// free, that task gets a new worker where a hand-off would.
+    pub(super) fn release_key(&mut self, holder: &Tag, may_grow: bool) {
+        if holder.held_key().is_some() {
+            self.after.wake_all(self.control.key_watchers.take_all());
+        }
+        let Some(next) = self.control.ranked.release_key(holder) else { return };
+        self.control.add_waiting(Task::Cell(next));
+        let control = &*self.control;
+        if may_grow
+            && control.limits.hands_off()
+            && control.crew.workers < control.limits.max
+            && self.runnable() > self.free_workers()
+        {
+            self.start_worker();
+        }
+    }
+
+    /// Adds a timer that is due. It gets a new worker wherever a submission would.
+    pub(super) fn add_due_timer(&mut self, cell: CellRef) {
+        let grows = self.engine.route_while_open(&mut self.control) == Route::NewWorker;
+        if self.control.add_waiting(Task::Cell(cell)) && grows {
+            self.start_worker();
+        }
+    }
+
+    /// Due timers come first, but the queue gets a turn after each periodic run, so that a timer
+    /// that is always behind cannot starve it.
+    pub(super) fn take_runnable(&mut self) -> Option<Task> {
+        if std::mem::take(&mut self.control.timers.queues_turn) {
+            self.take_queued().or_else(|| self.control.timers.take_due())
+        } else {
+            self.control.timers.take_due().or_else(|| self.take_queued())
+        }
+    }
+
+    fn take_queued(&mut self) -> Option<Task> {
+        let task = if self.control.ranked.has_urgent() { None } else { self.fifo().pop() };
+        self.dispatch.streaming = self.control.inbox.len() == 0 && self.tasks_in_fifo() > 0;
+        task.or_else(|| self.control.ranked.pop().map(Task::Cell))
+    }
+
+    /// Takes a task out of turn, if it is waiting.
+    pub(super) fn withdraw(&mut self, cell: &CellRef) -> Option<Task> {
+        let heap = match cell.place() {
+            Place::Fifo => return Some(self.fifo().withdraw(cell)),
+            Place::Level | Place::BehindKey => {
+                return self.control.ranked.remove(cell).map(Task::Cell);
+            }
+            Place::PendingTimers => &mut self.control.timers.pending,
+            Place::DueTimers => &mut self.control.timers.due,
+            Place::Nowhere | Place::Withdrawn | Place::Deque => return None,
+        };
+        cell.move_to(Place::Nowhere);
+        Some(Task::Cell(heap.remove(cell)))
+    }
+
+    /// The runnable task that this one waits behind, or itself if it is runnable.
+    pub(super) fn first_in_line(&mut self, cell: &CellRef) -> Option<CellRef> {
+        match cell.place() {
+            Place::Fifo | Place::Level | Place::DueTimers => Some(cell.clone()),
+            Place::BehindKey => {
+                let key = cell.tag()?.key.as_ref();
+                let holds = |other: &&CellRef| other.tag().is_some_and(|tag| tag.held_key() == key);
+                let Control { ranked, timers, .. } = &*self.control;
+                let elsewhere = ranked.in_levels().chain(timers.due.cells()).find(holds).cloned();
+                elsewhere.or_else(|| self.fifo().cells().find(holds).cloned())
+            }
+            _ => None,
+        }
+    }
+
+    /// Takes out the oldest task of the lowest priority, unless that is above `priority`.
+    pub(super) fn evict(&mut self, priority: i32) -> Option<Task> {
+        let (claimed, in_fifo) =
+            (self.engine.workers_for_queue(&self.control), self.tasks_in_fifo());
+        let ranked = &self.control.ranked;
+        let claimed_in = |level: i32| match claimed {
+            0 => 0,
+            _ => claimed
+                .saturating_sub(ranked.count_above(level) + if level < 0 { in_fifo } else { 0 }),
+        };
+        let claimed_in_fifo = claimed_in(0);
+        let level_of = |cell: &CellRef| cell.tag().map_or(0, |tag| tag.priority);
+        let other = ranked
+            .eviction_candidate(claimed_in)
+            .filter(|cell| level_of(cell) <= priority)
+            .cloned();
+        let fifo_is_lowest = priority >= 0 && other.as_ref().is_none_or(|cell| level_of(cell) >= 0);
+        (if fifo_is_lowest { self.fifo().evict(claimed_in_fifo) } else { None })
+            .or_else(|| self.withdraw(&other?))
+    }
+
+    /// Takes out the queued tasks that have expired and that nothing else is ahead of.
+    pub(super) fn take_expired(&mut self) -> Vec<Task> {
+        let now = self.engine.now();
+        let is_expired = |cell: &&CellRef| !cell.kind.is_timer() && has_expired(cell, now);
+        let mut expired = Vec::new();
+        loop {
+            let mut heads: Vec<_> =
+                self.control.ranked.heads().filter(is_expired).cloned().collect();
+            heads.extend(self.fifo().head().and_then(Task::cell).filter(is_expired).cloned());
+            if heads.is_empty() {
+                return expired;
+            }
+            expired.extend(heads.iter().filter_map(|cell| self.withdraw(cell)));
+        }
+    }
+
+    /// Takes out the due timers whose kind is `wanted`.
+    pub(super) fn take_due_timers(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
+        let mut taken = self.control.timers.take_all_due(&wanted);
+        let ranked = self.control.ranked.take_if(|kind| kind.is_timer() && wanted(kind));
+        taken.extend(ranked.into_iter().map(Task::Cell));
+        taken
+    }
+
+    /// Takes out everything that waits in the chosen places, and says how much that is.
+    pub(super) fn take_waiting(
+        &mut self,
+        which: Waiting,
+    ) -> (impl Iterator<Item = Task> + use<>, usize) {
+        use Waiting::*;
+        let takes_queue = matches!(which, Queued | Runnable | All);
+        let mut taken = Vec::new();
+        if let Next = which {
+            taken.extend(self.take_queued());
+        }
+        if takes_queue {
+            taken.extend(
+                self.control.ranked.take_if(|kind| !kind.is_timer()).into_iter().map(Task::Cell),
+            );
+        }
+        if let Runnable | Timers | All = which {
+            taken.append(&mut self.take_due_timers(|_| true));
+        }
+        if let Pending | Timers | All = which {
+            taken.append(&mut self.control.timers.take_pending(|_| true));
+        }
+        let count = taken.len() + if takes_queue { self.tasks_in_fifo() } else { 0 };
+        (takes_queue.then(|| self.fifo().drain()).into_iter().flatten().chain(taken), count)
+    }
+}

@@ -1,0 +1,111 @@
+//! A set of tasks and timers on a shared pool.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::PoolHandle;
+use crate::Error;
+use crate::engine::{Awaited, Engine, Frame, wait_for};
+use crate::sync::{Deadline, Interrupts};
+use crate::task::{CellRef, Members};
+
+/// The tasks and timers of one request, say, or of a plugin that must stop before it unloads.
+///
+/// It is a [`PoolHandle`] whose submissions are members, as are those of handles made from it.
+/// Clones are the same group, and dropping one does nothing.
+///
+/// ```
+/// # use oxpool::{Config, FOREVER, ThreadPool};
+/// # let pool = ThreadPool::new(Config::fixed(2))?;
+/// let request = pool.group();
+/// request.execute(|| println!("a part of the request"))?;
+/// request.schedule(FOREVER, || println!("too late"))?;
+/// request.cancel()?;
+/// request.wait(FOREVER)?;
+/// # Ok::<(), oxpool::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Group(PoolHandle);
+
+impl PoolHandle {
+    /// A new, empty group whose members get this handle's options. Groups do not nest.
+    pub fn group(&self) -> Group {
+        let mut handle = self.clone();
+        (handle.group, handle.needs_tag) = (Some(Arc::default()), true);
+        Group(handle)
+    }
+}
+
+impl Group {
+    fn members(&self) -> Result<&Arc<Members>, Error> {
+        self.engine.check_process().map(|()| self.group.as_ref().expect("a group has members"))
+    }
+
+    /// How many members have not ended.
+    pub fn unfinished(&self) -> Result<usize, Error> {
+        Ok(self.members()?.0.lock().tasks.len())
+    }
+
+    /// Cancels every member as [`TaskFuture::cancel`](crate::TaskFuture::cancel) does, and says how
+    /// many had not started. Later submissions fail as [`Error::GroupCancelled`].
+    pub fn cancel(&self) -> Result<usize, Error> {
+        let mut roll = self.members()?.0.lock();
+        roll.is_cancelled = true;
+        let members: Vec<_> = roll.tasks.of_pool(self.engine.id()).cloned().collect();
+        drop(roll);
+        // Newest first, so that no worker goes on to a task that is about to be cancelled.
+        let cancelled = members.iter().rev().filter(|member| self.engine.cancel(member)).count();
+        self.engine.recheck_blocked_submitters();
+        Ok(cancelled)
+    }
+
+    /// Waits until every member has ended and its future's callbacks have run. A periodic timer
+    /// ends only when it is cancelled or fails.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`], or [`Error::WouldDeadlock`] inside a member.
+    pub fn wait(&self, timeout: Duration) -> Result<(), Error> {
+        let members = self.members()?;
+        let is_member = |cell: &CellRef| {
+            cell.tag()
+                .and_then(|tag| tag.group.as_ref())
+                .is_some_and(|group| Arc::ptr_eq(group, members))
+        };
+        if Frame::with_current(|frame| frame.is_some_and(|frame| frame.is_inside_any(is_member))) {
+            return Err(Error::WouldDeadlock);
+        }
+        wait_for(&**members, Deadline::after(timeout), Interrupts::Allowed)
+    }
+}
+
+impl Deref for Group {
+    type Target = PoolHandle;
+
+    fn deref(&self) -> &PoolHandle {
+        &self.0
+    }
+}
+
+impl Awaited for Members {
+    fn is_ready(&self) -> bool {
+        self.0.lock().tasks.len() == 0
+    }
+
+    fn watch(&self, waker: &Waker) {
+        self.0.lock().waiters.add(waker.clone());
+    }
+
+    fn unwatch(&self, waker: &Waker) {
+        self.0.lock().waiters.remove(waker);
+    }
+
+    fn belongs_to(&self, engine: &Engine) -> bool {
+        self.0.lock().tasks.of_pool(engine.id()).next().is_some()
+    }
+
+    fn tasks(&self, engine: &Engine) -> Vec<CellRef> {
+        self.0.lock().tasks.waiting_ends(engine.id())
+    }
+}

@@ -1,0 +1,7 @@
+//! Where accepted tasks wait. Most pass through the FIFO alone.
+
+mod fifo;
+mod ranked;
+
+pub(crate) use fifo::{Fifo, Inbox, Outlet};
+pub(crate) use ranked::Ranked;

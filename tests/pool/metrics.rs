@@ -1,0 +1,114 @@
+//! Timing, advice, Prometheus text and the stuck-task alarm.
+
+use oxpool::{Config, Policy, prometheus_text, recommended_workers};
+
+use crate::support::*;
+
+#[test]
+fn timing_is_off_by_default_and_otherwise_covers_every_run() {
+    assert_eq!(pool(Config::single()).now().timing, None);
+    let pool = pool(Config::fixed(1).timing(true));
+    pool.execute(|| oxpool::sleep(20 * MS).unwrap()).unwrap();
+    let gate = Gate::default();
+    pool.wait_at(&gate).unwrap();
+    (0..7).for_each(|_| pool.execute(|| ()).unwrap());
+    pool.schedule(NOW, || ()).unwrap();
+    oxpool::sleep(5 * MS).unwrap();
+    gate.open();
+    let times = pool.idle().timing.unwrap();
+    assert_eq!((times.queue_wait.count, times.run_time.count), (10, 10));
+    assert!(times.queue_wait.p50 >= 5 * MS && times.run_time.p99 >= 20 * MS, "{times:?}");
+    assert!(times.run_time.mean >= 2 * MS && times.run_time.p50 < times.run_time.max, "{times:?}");
+}
+
+#[test]
+fn the_rule_of_thumb_rounds_to_nearest_and_names_bad_input() {
+    let advice = |wait, work, cpus| {
+        recommended_workers(wait * MS, work * MS, cpus).map_err(|e| e.to_string())
+    };
+    assert_eq!(
+        [advice(0, 1, 4), advice(9, 1, 2), advice(1, 3, 2), advice(1, 5, 2)],
+        [4, 20, 3, 2].map(Ok)
+    );
+    assert!(
+        advice(1, 0, 2).unwrap_err().contains("work")
+            && advice(1, 1, 0).unwrap_err().contains("cpus")
+    );
+    assert_eq!(recommended_workers(oxpool::FOREVER, MS / 1000, 8), Ok(usize::MAX));
+}
+
+#[test]
+fn the_pool_advises_more_workers_for_tasks_that_block_and_never_resizes_itself() {
+    let pool = pool(Config::fixed(1).timing(true));
+    assert_eq!(pool.now().timing.unwrap().recommended_workers, None);
+    (0..5).for_each(|_| pool.execute(|| oxpool::sleep(20 * MS).unwrap()).unwrap());
+    let stats = pool.idle();
+    assert!(
+        stats.timing.unwrap().recommended_workers.unwrap() > 3 * oxpool::cpu_count(),
+        "{stats:?}"
+    );
+    assert_eq!((stats.max_workers, stats.largest_workers), (1, 1));
+}
+
+#[test]
+fn prometheus_text_keeps_any_name_a_label_value() {
+    let (odd, plain, other) = (
+        pool(Config::fixed(1).name("é\"} 1\n\\").timing(true)),
+        pool(Config::cached()),
+        pool(Config::cached()),
+    );
+    odd.submit(|| ()).unwrap().wait().unwrap();
+    let text = prometheus_text(&[&odd, &plain, &other]).unwrap();
+    let lines = [
+        r#"oxpool_tasks_completed_total{pool="é\"} 1\n\\"} 1"#,
+        r#"oxpool_state{pool="é\"} 1\n\\",state="running"} 1"#,
+        r#"oxpool_run_time_seconds_bucket{pool="é\"} 1\n\\",le="+Inf"} 1"#,
+        &format!("oxpool_max_workers{{pool=\"{}\"}} +Inf", plain.name()),
+    ];
+    for line in lines {
+        assert_eq!(text.lines().filter(|&written| written == line).count(), 1, "{line}");
+    }
+    assert!(text.lines().all(|line| line.starts_with("# ") || line.starts_with("oxpool_")));
+    assert!(prometheus_text(&[&odd, &odd]).unwrap_err().to_string().contains("name"));
+}
+
+#[test]
+fn the_alarm_names_each_stuck_task_and_its_worker_once() {
+    let log = Log::default();
+    let seen = log.clone();
+    let pool =
+        pool(Config::new(1, 1, 0).rejection(Policy::CallerRuns).on_stuck(2 * MS, move |stuck| {
+            let is_ours = stuck.name().unwrap().contains("the_alarm_names_each_stuck_task");
+            seen.add(format!("{:?} {is_ours} {}", stuck.worker, stuck.running_for > 2 * MS));
+        }));
+    for round in 1..=2 {
+        let (gate, seen) = (Gate::default(), log.clone());
+        let held = gate.clone();
+        pool.execute(move || held.pass()).unwrap();
+        until(|| log.get().len() == 2 * round - 1);
+        pool.execute(move || until(|| seen.get().len() == 2 * round)).unwrap();
+        gate.open();
+        pool.idle();
+        // Long enough for the alarm to fall asleep with nothing to watch.
+        oxpool::sleep(10 * MS).unwrap();
+    }
+    pool.terminate();
+    assert_eq!(log.get(), ["Some(\"oxpool-1\") true true", "None true true"].repeat(2));
+}
+
+#[test]
+fn the_alarm_is_silent_about_tasks_that_end_in_time() {
+    let alarms = Counter::default();
+    let count = alarms.adder();
+    let pool = pool(Config::fixed(2).on_stuck(HOUR, move |_| count()));
+    (0..1000).for_each(|_| pool.execute(|| ()).unwrap());
+    assert_eq!((pool.terminate().completed, alarms.get()), (1000, 0));
+    assert!(
+        Config::single()
+            .on_stuck(NOW, |_| ())
+            .check()
+            .unwrap_err()
+            .to_string()
+            .contains("threshold")
+    );
+}
