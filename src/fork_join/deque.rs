@@ -254,3 +254,71 @@ impl Deque {
         top + live.len()
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use loom::sync::Arc;
+    use loom::thread;
+
+    use super::*;
+
+    fn entry(number: usize) -> Entry {
+        ptr::without_provenance_mut(number)
+    }
+
+    /// Runs the owner's steps beside a thief, and checks that each entry is taken exactly once.
+    fn check(entries: usize, thief_accepts: bool, owner: fn(&Deque) -> Vec<Option<Entry>>) {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound.get_or_insert(3);
+        model.check(move || {
+            let deque = Arc::new(Deque::new());
+            let shared = deque.clone();
+            let thief = thread::spawn(move || {
+                [true, thief_accepts].map(|accepts| shared.steal(|_| accepts).map(Entry::addr))
+            });
+            let mut taken: Vec<_> = owner(&deque).into_iter().flatten().map(Entry::addr).collect();
+            taken.extend(thief.join().unwrap().into_iter().flatten());
+            taken.sort_unstable();
+            assert_eq!(taken, (1..=entries).collect::<Vec<_>>());
+        });
+    }
+
+    #[test]
+    fn each_entry_is_taken_once_across_growth_and_the_exposed_bound() {
+        for thief_accepts in [true, false] {
+            // SAFETY: one thread is the owner.
+            check(3, thief_accepts, |deque| unsafe {
+                (1..=3).for_each(|number| _ = deque.push(entry(number), |_| false));
+                (0..3).map(|_| deque.pop()).collect()
+            });
+        }
+    }
+
+    #[test]
+    fn a_slot_that_is_used_again_is_not_stolen_twice() {
+        // SAFETY: one thread is the owner.
+        check(3, true, |deque| unsafe {
+            deque.push(entry(1), |_| false);
+            deque.push(entry(2), |_| false);
+            let first = deque.pop();
+            deque.push(entry(3), |_| false);
+            vec![first, deque.take_newest(|entry| entry.addr() == 1), deque.pop()]
+        });
+    }
+
+    #[test]
+    fn a_watcher_sees_the_entry_or_the_owner_sees_the_watcher() {
+        loom::model(|| {
+            let deque = Arc::new(Deque::new());
+            let shared = deque.clone();
+            let watcher = thread::spawn(move || {
+                shared.set_wanted(true);
+                fence(SeqCst);
+                !shared.is_empty()
+            });
+            // SAFETY: one thread is the owner.
+            let saw_watcher = unsafe { deque.push(entry(1), |_| false) };
+            assert!(watcher.join().unwrap() || saw_watcher);
+        });
+    }
+}
