@@ -3,7 +3,7 @@
 
 DIR ?= .
 
-.PHONY: all demo test lint bench test-rust test-loom lint-rust clean
+.PHONY: all demo test lint bench test-rust test-loom lint-rust soak clean
 
 all:
 	cargo build --release
@@ -28,6 +28,10 @@ test-rust:
 test-loom:
 	RUSTFLAGS='--cfg loom -D warnings' cargo test --locked --no-default-features --profile loom \
 		--lib --test loom
+
+SECONDS_TO_SOAK ?= 120
+soak:
+	OXPOOL_SOAK_SECONDS=$(SECONDS_TO_SOAK) cargo test --locked --profile soak --test soak -- --nocapture
 
 bench:
 	$(MAKE) -C bench run ARGS='$(ARGS)'

@@ -119,7 +119,9 @@ impl Locked<'_> {
     pub(super) fn publish_length(&mut self) {
         let balance = self.dispatch.outlet.balance();
         self.control.outlet_bound = balance.wrapping_add(self.control.ranked_tasks());
-        self.engine.outlet_balance.store(balance, Relaxed);
+        if std::mem::replace(&mut self.dispatch.published_balance, balance) != balance {
+            self.engine.outlet_balance.store(balance, Relaxed);
+        }
     }
 
     /// Makes the next task of a key runnable. Unless the caller is a worker that is about to be

@@ -43,8 +43,8 @@
 use std::task::Waker;
 
 use super::{Control, Engine, Locked};
+use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicBool, AtomicU64};
 
 const SEARCHING: u64 = 1;
 /// A searcher that has yet to settle the future of its last task.
@@ -53,7 +53,8 @@ const SETTLING: u64 = 1 << 32;
 #[derive(Default)]
 pub(super) struct Searchers {
     counts: AtomicU64,
-    hint: AtomicBool,
+    /// Not loom's type: nothing depends on it, so there is nothing to explore.
+    hint: std::sync::atomic::AtomicBool,
 }
 
 impl Searchers {

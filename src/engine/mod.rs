@@ -117,6 +117,8 @@ struct Control {
 #[derive(Default)]
 struct Dispatch {
     outlet: Outlet,
+    /// What `outlet_balance` holds, so that it is not written needlessly.
+    published_balance: usize,
     /// Tasks that workers ended.
     tally: Tally,
     steals: u64,

@@ -138,7 +138,8 @@ impl Worker<'_> {
         }
         let next = dispatch.outlet.pop();
         if next.is_some() {
-            engine.outlet_balance.store(dispatch.outlet.balance(), Relaxed);
+            dispatch.published_balance = dispatch.outlet.balance();
+            engine.outlet_balance.store(dispatch.published_balance, Relaxed);
         } else {
             engine.searchers.add(sealed.is_some());
             (self.must_report, self.streaming) = (dispatch.wants_report, dispatch.streaming);

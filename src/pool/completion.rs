@@ -129,7 +129,8 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
         }
     }
 
-    fn check_process(&self) -> Result<(), Error> {
+    /// Fails as [`Error::WrongProcess`] in the child of a `fork`.
+    pub fn check_process(&self) -> Result<(), Error> {
         if self.generation == sys::generation() { Ok(()) } else { Err(Error::WrongProcess) }
     }
 

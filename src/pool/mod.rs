@@ -110,6 +110,12 @@ impl PoolHandle {
         Self::new(Arc::clone(&self.engine), options.over(&self.options), self.group.clone())
     }
 
+    /// Fails as [`Error::WrongProcess`] in the child of a `fork`.
+    #[inline]
+    pub fn check_process(&self) -> Result<(), Error> {
+        self.engine.check_process()
+    }
+
     /// The pool's [name](Config::name).
     pub fn name(&self) -> &str {
         self.engine.name()
