@@ -70,3 +70,8 @@ pub use timer::Repeat;
 
 /// A timeout that never ends.
 pub const FOREVER: std::time::Duration = std::time::Duration::MAX;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/production.md")]
+struct Manual;
