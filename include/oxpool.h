@@ -132,12 +132,13 @@ typedef struct oxpool_config_t oxpool_config_t;
 typedef struct oxpool_future_t oxpool_future_t;
 
 /**
- * A pool, or a view of one from oxpool_with_options().
+ * A pool, or a view of one from oxpool_with_options() or oxpool_group_new().
  */
 typedef struct oxpool_t oxpool_t;
 
 /**
- * Options for the tasks that are submitted through one view of a pool.
+ * Options for the tasks that are submitted through one view of a pool. They apply to timers too,
+ * and not to forks.
  */
 typedef struct oxpool_task_options_t oxpool_task_options_t;
 
@@ -220,6 +221,18 @@ typedef void (*oxpool_after_task_fn)(void *context,
                                      oxpool_status_t outcome);
 
 /**
+ * A summary of durations. A percentile is never too low, and at most an eighth too high.
+ */
+typedef struct oxpool_percentiles_t {
+    uint64_t count;
+    int64_t mean_ns;
+    int64_t p50_ns;
+    int64_t p90_ns;
+    int64_t p99_ns;
+    int64_t max_ns;
+} oxpool_percentiles_t;
+
+/**
  * A snapshot of a pool. `accepted` is the sum of `completed`, `failed`, `cancelled`, `discarded`,
  * `expired`, `queued`, `active` and `timers`. The struct only grows at its end.
  */
@@ -241,7 +254,7 @@ typedef struct oxpool_stats_t {
      */
     size_t active;
     /**
-     * Tasks that wait for a worker.
+     * Tasks that wait for a worker or a key.
      */
     size_t queued;
     /**
@@ -269,6 +282,19 @@ typedef struct oxpool_stats_t {
      * Forks that another worker took.
      */
     uint64_t steals;
+    /**
+     * From the submission, or a timer's due time, to the start. This and the next two fields are
+     * zero unless the pool has timing on.
+     */
+    struct oxpool_percentiles_t queue_wait;
+    /**
+     * The body, with its hooks and `done`.
+     */
+    struct oxpool_percentiles_t run_time;
+    /**
+     * oxpool_recommended_workers() for the pool's own tasks; zero until they have run a while.
+     */
+    size_t recommended_workers;
 } oxpool_stats_t;
 
 /**
@@ -286,6 +312,23 @@ typedef uint32_t (*oxpool_rejection_fn)(void *context,
 typedef void (*oxpool_error_fn)(void *context,
                                 const struct oxpool_failure_t *failure,
                                 const struct oxpool_task_info_t *task);
+
+/**
+ * A task that has run for too long. It may end at any moment, so its `arg` only names it.
+ */
+typedef struct oxpool_stuck_task_t {
+    struct oxpool_task_info_t task;
+    /**
+     * The name of its worker, or NULL if it runs on its caller.
+     */
+    const char *worker;
+    int64_t running_for_ns;
+} oxpool_stuck_task_t;
+
+/**
+ * Runs on a thread that the pool keeps for it, and borrows `stuck`.
+ */
+typedef void (*oxpool_stuck_fn)(void *context, const struct oxpool_stuck_task_t *stuck);
 
 /**
  * Waits up to `timeout_ns` for a thread to exit, and returns whether it has. Any thread may call
@@ -442,9 +485,14 @@ typedef struct oxpool_result_t {
 #define OXPOOL_NO_DESCRIPTOR 14
 
 /**
+ * The group has been cancelled, and takes no new members.
+ */
+#define OXPOOL_GROUP_CANCELLED 15
+
+/**
  * A bug in oxpool, which has been described on stderr.
  */
-#define OXPOOL_INTERNAL_ERROR 15
+#define OXPOOL_INTERNAL_ERROR 16
 
 #ifdef __cplusplus
 extern "C" {
@@ -517,6 +565,11 @@ struct oxpool_config_t *oxpool_config_single_scheduled(void);
  * and spares for oxpool_blocking().
  */
 struct oxpool_config_t *oxpool_config_fork_join(size_t parallelism);
+
+/**
+ * Returns a copy, which the caller frees, or NULL for NULL. The two share their hooks.
+ */
+struct oxpool_config_t *oxpool_config_copy(const struct oxpool_config_t *config);
 
 /**
  * Returns NULL, or static text that says why oxpool_create() would refuse the config.
@@ -608,6 +661,17 @@ oxpool_status_t oxpool_config_set_cpu_affinity(struct oxpool_config_t *config,
 oxpool_status_t oxpool_config_set_block_signals(struct oxpool_config_t *config, bool enabled);
 
 /**
+ * Sets the label of the pool's metrics. The UTF-8 text is copied. The default is "pool-1", "pool-2"
+ * and so on.
+ */
+oxpool_status_t oxpool_config_set_name(struct oxpool_config_t *config, const char *name);
+
+/**
+ * Sets whether the statistics measure how long tasks wait and run. By default they do not.
+ */
+oxpool_status_t oxpool_config_set_timing(struct oxpool_config_t *config, bool enabled);
+
+/**
  * Sets a hook that runs on each new worker before its first task. It may fail through
  * oxpool_fail_current(). `context` is released when no config and no pool uses the hook.
  */
@@ -668,6 +732,16 @@ oxpool_status_t oxpool_config_set_error_handler(struct oxpool_config_t *config,
                                                 oxpool_release_fn release);
 
 /**
+ * Sets an alarm that is called once for each task that has run for longer than the threshold, which
+ * must be above zero. `context` is as above.
+ */
+oxpool_status_t oxpool_config_set_on_stuck(struct oxpool_config_t *config,
+                                           int64_t threshold_ns,
+                                           oxpool_stuck_fn alarm,
+                                           void *context,
+                                           oxpool_release_fn release);
+
+/**
  * Sets who makes the pool's threads. `context` is released when no config and no pool uses it.
  */
 oxpool_status_t oxpool_config_set_thread_factory(struct oxpool_config_t *config,
@@ -686,7 +760,7 @@ const char *oxpool_thread_name(const struct oxpool_thread_t *thread);
 size_t oxpool_thread_stack_size(const struct oxpool_thread_t *thread);
 
 /**
- * Returns false for the clock thread of a pool with timers, and for NULL.
+ * Returns false for the threads that serve timers and the stuck-task alarm, and for NULL.
  */
 bool oxpool_thread_is_worker(const struct oxpool_thread_t *thread);
 
@@ -740,6 +814,19 @@ oxpool_status_t oxpool_shutdown_now_with(struct oxpool_t *pool,
 oxpool_status_t oxpool_cancel_queued(struct oxpool_t *pool, size_t *cancelled);
 
 /**
+ * As oxpool_cancel_queued(), for the timers that wait for a run.
+ */
+oxpool_status_t oxpool_cancel_timers(struct oxpool_t *pool, size_t *cancelled);
+
+/**
+ * As oxpool_cancel_queued(), for only the task that is next to run, which `visit` is shown first.
+ */
+oxpool_status_t oxpool_cancel_oldest_with(struct oxpool_t *pool,
+                                          oxpool_task_hook_fn visit,
+                                          void *context,
+                                          size_t *cancelled);
+
+/**
  * Waits until the pool has terminated and all its threads have exited. It does not begin a
  * shutdown. Returns OXPOOL_TIMED_OUT, or OXPOOL_WOULD_DEADLOCK on one of the pool's own threads.
  */
@@ -750,6 +837,12 @@ oxpool_status_t oxpool_await_termination(struct oxpool_t *pool, int64_t timeout_
  * OXPOOL_TIMED_OUT, or OXPOOL_WOULD_DEADLOCK on one of the pool's own threads.
  */
 oxpool_status_t oxpool_wait_idle(struct oxpool_t *pool, int64_t timeout_ns);
+
+/**
+ * Returns whether this thread is a worker of the pool, or inside one of its tasks or callbacks;
+ * false for NULL.
+ */
+bool oxpool_is_own_thread(const struct oxpool_t *pool);
 
 /**
  * Starts every missing core worker. The optional `started` gets their number. Returns
@@ -791,6 +884,16 @@ oxpool_status_t oxpool_set_rejection(struct oxpool_t *pool,
                                      int64_t block_timeout_ns);
 
 /**
+ * As oxpool_set_rejection(), with a handler. `context` is released when the pool has no more use
+ * for it.
+ */
+oxpool_status_t oxpool_set_rejection_handler(struct oxpool_t *pool,
+                                             oxpool_rejection_fn handler,
+                                             void *context,
+                                             oxpool_release_fn release,
+                                             int64_t block_timeout_ns);
+
+/**
  * Calls `notify` once, as soon as a submission would not find the pool full, and then releases
  * `context`. That may be during this call, or on any thread that makes room; it must be quick and
  * must not wait.
@@ -799,12 +902,6 @@ oxpool_status_t oxpool_notify_when_room(struct oxpool_t *pool,
                                         oxpool_hook_fn notify,
                                         void *context,
                                         oxpool_release_fn release);
-
-/**
- * Returns whether this thread is a worker of the pool, or inside one of its tasks or callbacks;
- * false for NULL.
- */
-bool oxpool_is_own_thread(const struct oxpool_t *pool);
 
 /**
  * Fills the caller's `stats`, whose size is `stats_size`: pass `sizeof(oxpool_stats_t)`. A smaller
@@ -886,9 +983,51 @@ oxpool_status_t oxpool_schedule_with_fixed_delay(struct oxpool_t *pool,
 struct oxpool_task_options_t *oxpool_task_options_new(void);
 
 /**
+ * Returns a copy, which the caller frees, or NULL for NULL.
+ */
+struct oxpool_task_options_t *oxpool_task_options_copy(const struct oxpool_task_options_t *options);
+
+/**
  * Frees options. Views made from them are not affected.
  */
 void oxpool_task_options_free(struct oxpool_task_options_t *options);
+
+/**
+ * Sets the priority. Higher ones leave the queue first, and equal ones in order. The default is 0.
+ */
+oxpool_status_t oxpool_task_options_set_priority(struct oxpool_task_options_t *options,
+                                                 int32_t priority);
+
+/**
+ * Sets a key. Tasks with equal keys run one at a time, in the order of submission, and hold no
+ * worker while they wait.
+ */
+oxpool_status_t oxpool_task_options_set_key(struct oxpool_task_options_t *options, uint64_t key);
+
+/**
+ * Sets a key of `length` bytes, which are copied. It never equals a number.
+ */
+oxpool_status_t oxpool_task_options_set_key_bytes(struct oxpool_task_options_t *options,
+                                                  const char *key,
+                                                  size_t length);
+
+/**
+ * Makes a task that has not started within this time end as OXPOOL_EXPIRED. For a timer it counts
+ * from the due time, and a periodic one only skips that run.
+ */
+oxpool_status_t oxpool_task_options_set_expires_after(struct oxpool_task_options_t *options,
+                                                      int64_t expires_after_ns);
+
+/**
+ * Makes a submission return OXPOOL_TIMED_OUT where the policy would have the submitter wait or run
+ * the task. It is for event loops, together with oxpool_notify_when_room().
+ */
+oxpool_status_t oxpool_task_options_set_never_wait(struct oxpool_task_options_t *options);
+
+/**
+ * Makes tasks wait for room under every policy but abort. They are never evicted.
+ */
+oxpool_status_t oxpool_task_options_set_never_discard(struct oxpool_task_options_t *options);
 
 /**
  * Replaces the pool's policy or handler with one of OXPOOL_POLICY_*. Abort makes a try-submit,
@@ -915,6 +1054,12 @@ oxpool_status_t oxpool_with_options(struct oxpool_t *pool,
 oxpool_status_t oxpool_future_wait(struct oxpool_future_t *future,
                                    int64_t timeout_ns,
                                    void **result);
+
+/**
+ * As oxpool_future_wait(), but returns OXPOOL_OK however the task ended, and leaves a failure
+ * unread.
+ */
+oxpool_status_t oxpool_future_wait_settled(struct oxpool_future_t *future, int64_t timeout_ns);
 
 /**
  * Returns true if the task had not started; its `done` has then run, on this thread. A running
@@ -1038,6 +1183,7 @@ oxpool_status_t oxpool_map_reduce(struct oxpool_t *pool,
  * Runs `count` tasks, waits, and fills `count` results in input order. When the timeout passes,
  * the tasks that have not ended are cancelled and get OXPOOL_TIMED_OUT, and the call still returns
  * OXPOOL_OK. If the pool refuses a task, all are cancelled and the call returns why.
+ * oxpool_last_error() has the message of the last result that is OXPOOL_FAILED.
  *
  * It does not wait for a cancelled task that is running, so each `arg` must last until its `done`.
  * Every `done` is called exactly once, unless the call returns OXPOOL_INVALID_ARGUMENT.
@@ -1100,6 +1246,58 @@ size_t oxpool_completion_queue_size(const struct oxpool_completion_queue_t *queu
  * none to give, as anywhere but on Linux.
  */
 oxpool_status_t oxpool_completion_queue_fd(const struct oxpool_completion_queue_t *queue, int *fd);
+
+/**
+ * Makes a view whose tasks and timers, and those of views made from it, are one group. The caller
+ * frees it with oxpool_destroy(), which neither waits for its members nor cancels them.
+ */
+oxpool_status_t oxpool_group_new(struct oxpool_t *pool, struct oxpool_t **group);
+
+/**
+ * Waits until every member has ended. Returns OXPOOL_TIMED_OUT, or OXPOOL_WOULD_DEADLOCK inside a
+ * member.
+ */
+oxpool_status_t oxpool_group_wait(struct oxpool_t *group, int64_t timeout_ns);
+
+/**
+ * Cancels every member as oxpool_future_cancel() does, and returns without waiting. Later
+ * submissions fail as OXPOOL_GROUP_CANCELLED. The optional `cancelled` gets how many had not
+ * started.
+ */
+oxpool_status_t oxpool_group_cancel(struct oxpool_t *group, size_t *cancelled);
+
+/**
+ * Gives how many members have not ended.
+ */
+oxpool_status_t oxpool_group_unfinished(const struct oxpool_t *group, size_t *count);
+
+/**
+ * Gives a copy of the pool's name, which the caller frees with oxpool_text_free().
+ */
+oxpool_status_t oxpool_name(const struct oxpool_t *pool, char **name);
+
+/**
+ * Gives the statistics of `count` pools in the Prometheus text format, labelled by their names.
+ * The caller frees it with oxpool_text_free(). Returns OXPOOL_INVALID_ARGUMENT if two of them
+ * have the same name.
+ */
+oxpool_status_t oxpool_prometheus_text(const struct oxpool_t *const *pools,
+                                       size_t count,
+                                       char **text);
+
+/**
+ * Frees text that the library gave to the caller.
+ */
+void oxpool_text_free(char *text);
+
+/**
+ * Gives `cpus * (1 + wait / work)`, rounded to nearest, for tasks that are blocked for `wait_ns`
+ * and compute for `work_ns`. Returns OXPOOL_INVALID_ARGUMENT if `work_ns` or `cpus` is zero.
+ */
+oxpool_status_t oxpool_recommended_workers(int64_t wait_ns,
+                                           int64_t work_ns,
+                                           size_t cpus,
+                                           size_t *workers);
 
 #ifdef __cplusplus
 }  // extern "C"

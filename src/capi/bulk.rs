@@ -4,10 +4,10 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use super::boundary::{Checked, array, duration, invalid, required, write_optional};
+use super::boundary::{Checked, Fault, array, duration, invalid, required, write_optional};
 use super::pool::{oxpool_t, with_pool};
-use super::status::{oxpool_status_t, status_of};
-use super::task::{CJob, CallFn, Pointer, oxpool_call_fn, oxpool_done_fn};
+use super::status::{OXPOOL_OK, oxpool_status_t};
+use super::task::{CJob, CallFn, oxpool_call_fn, oxpool_done_fn};
 
 /// One task of a batch.
 #[repr(C)]
@@ -37,6 +37,7 @@ fn jobs(calls: &[oxpool_call_t]) -> Checked<impl Iterator<Item = CJob<CallFn>>> 
 /// Runs `count` tasks, waits, and fills `count` results in input order. When the timeout passes,
 /// the tasks that have not ended are cancelled and get OXPOOL_TIMED_OUT, and the call still returns
 /// OXPOOL_OK. If the pool refuses a task, all are cancelled and the call returns why.
+/// oxpool_last_error() has the message of the last result that is OXPOOL_FAILED.
 ///
 /// It does not wait for a cancelled task that is running, so each `arg` must last until its `done`.
 /// Every `done` is called exactly once, unless the call returns OXPOOL_INVALID_ARGUMENT.
@@ -54,8 +55,10 @@ pub unsafe extern "C" fn oxpool_run_all(
         let results = if count == 0 { NonNull::dangling() } else { required!(results) };
         let ended = pool.run_all_jobs(jobs(required!(calls))?, duration!(timeout_ns))?;
         for (index, result) in ended.into_iter().enumerate() {
-            let status = status_of(result.as_ref().map(drop));
-            let value = result.map_or(ptr::null_mut(), Pointer::get);
+            let (status, value) = match result {
+                Ok(value) => (OXPOOL_OK, value.get()),
+                Err(error) => (Fault::from(error).0, ptr::null_mut()),
+            };
             // SAFETY: the caller has room for one result for each task.
             unsafe { results.add(index).write(oxpool_result_t { status, value }) };
         }

@@ -1,6 +1,6 @@
 //! `oxpool_config_t`: presets and plain options.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +34,7 @@ pub const OXPOOL_CATCH_UP_SKIP: u32 = 1;
 pub const OXPOOL_CATCH_UP_SHIFT: u32 = 2;
 
 /// Describes a pool. One config may make many pools, and may be freed while they run.
+#[derive(Clone)]
 pub struct oxpool_config_t {
     core: Config,
     /// These two come in either order, so they are put together last.
@@ -43,6 +44,7 @@ pub struct oxpool_config_t {
     pub(super) terminated: Option<Arc<Hook>>,
 }
 
+#[derive(Clone)]
 pub(super) enum Rejection {
     Policy(Policy),
     Handler(Arc<RejectionHandler>),
@@ -80,6 +82,10 @@ impl oxpool_config_t {
             }
         }
     }
+}
+
+fn name_from(name: Option<&CStr>) -> Checked<&str> {
+    required!(name).to_str().map_err(|_| invalid(c"name must be UTF-8"))
 }
 
 /// The body of a setter. The config stays as it was if `change` fails.
@@ -142,6 +148,14 @@ pub extern "C" fn oxpool_config_single_scheduled() -> Option<Box<oxpool_config_t
 #[unsafe(no_mangle)]
 pub extern "C" fn oxpool_config_fork_join(parallelism: usize) -> Option<Box<oxpool_config_t>> {
     oxpool_config_t::boxed(|| Config::fork_join(parallelism))
+}
+
+/// Returns a copy, which the caller frees, or NULL for NULL. The two share their hooks.
+#[unsafe(no_mangle)]
+pub extern "C" fn oxpool_config_copy(
+    config: Option<&oxpool_config_t>,
+) -> Option<Box<oxpool_config_t>> {
+    boundary_or(None, || config.cloned().map(Box::new))
 }
 
 /// Returns NULL, or static text that says why oxpool_create() would refuse the config.
@@ -273,10 +287,7 @@ pub unsafe extern "C" fn oxpool_config_set_thread_name(
 ) -> oxpool_status_t {
     // SAFETY: the caller gives a C string.
     let name = unsafe { text(name) };
-    edit(config, |core| {
-        let name = required!(name).to_str().map_err(|_| invalid(c"name must be UTF-8"))?;
-        Ok(core.thread_name(name))
-    })
+    edit(config, |core| Ok(core.thread_name(name_from(name)?)))
 }
 
 /// Sets each worker's stack. The default is 8 MiB, or the platform's if that is larger.
@@ -309,4 +320,25 @@ pub extern "C" fn oxpool_config_set_block_signals(
     enabled: bool,
 ) -> oxpool_status_t {
     edit(config, |core| Ok(core.block_signals(enabled)))
+}
+
+/// Sets the label of the pool's metrics. The UTF-8 text is copied. The default is "pool-1", "pool-2"
+/// and so on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oxpool_config_set_name(
+    config: Option<&mut oxpool_config_t>,
+    name: *const c_char,
+) -> oxpool_status_t {
+    // SAFETY: the caller gives a C string.
+    let name = unsafe { text(name) };
+    edit(config, |core| Ok(core.name(name_from(name)?)))
+}
+
+/// Sets whether the statistics measure how long tasks wait and run. By default they do not.
+#[unsafe(no_mangle)]
+pub extern "C" fn oxpool_config_set_timing(
+    config: Option<&mut oxpool_config_t>,
+    enabled: bool,
+) -> oxpool_status_t {
+    edit(config, |core| Ok(core.timing(enabled)))
 }

@@ -60,6 +60,17 @@ pub unsafe extern "C" fn oxpool_future_wait(
     })
 }
 
+/// As oxpool_future_wait(), but returns OXPOOL_OK however the task ended, and leaves a failure
+/// unread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oxpool_future_wait_settled(
+    future: *mut oxpool_future_t,
+    timeout_ns: i64,
+) -> oxpool_status_t {
+    let future = borrow(future);
+    boundary(|| Ok(required!(future).wait_settled(duration!(timeout_ns))?))
+}
+
 /// Returns true if the task had not started; its `done` has then run, on this thread. A running
 /// task gets a stop request instead, and a periodic series ends either way. False for NULL.
 #[unsafe(no_mangle)]

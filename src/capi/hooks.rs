@@ -1,17 +1,18 @@
 //! Hooks and handlers. Each comes with a `context`, which is released once no config and no pool
 //! uses it.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::boundary::{boundary, required};
+use super::boundary::{Checked, boundary, duration, required, to_nanos};
 use super::config::{Rejection, edit, oxpool_config_t, policy_of};
 use super::failure::oxpool_failure_t;
 use super::stats::oxpool_stats_t;
 use super::status::{oxpool_status_t, status_of};
 use super::task::{Owned, TaskFn, oxpool_release_fn, oxpool_task_info_t};
-use crate::{Failure, Policy, Stats, TaskInfo, fail_current};
+use crate::{Error, Failure, Policy, Stats, TaskInfo, fail_current};
 
 /// A callback that is told nothing but its context. Whoever takes it says where it runs.
 pub type oxpool_hook_fn = Option<unsafe extern "C" fn(context: *mut c_void)>;
@@ -49,6 +50,19 @@ pub type oxpool_error_fn = Option<
     ),
 >;
 
+/// A task that has run for too long. It may end at any moment, so its `arg` only names it.
+#[repr(C)]
+pub struct oxpool_stuck_task_t {
+    task: oxpool_task_info_t,
+    /// The name of its worker, or NULL if it runs on its caller.
+    worker: *const c_char,
+    running_for_ns: i64,
+}
+
+/// Runs on a thread that the pool keeps for it, and borrows `stuck`.
+pub type oxpool_stuck_fn =
+    Option<unsafe extern "C" fn(context: *mut c_void, stuck: *const oxpool_stuck_task_t)>;
+
 /// A C function with the context that it is to be called with.
 pub(super) struct Callback<F> {
     pub(super) function: F,
@@ -58,6 +72,16 @@ pub(super) struct Callback<F> {
 impl<F> Callback<F> {
     pub(super) fn new(function: F, context: *mut c_void, release: oxpool_release_fn) -> Self {
         Self { function, context: Owned::new(context, release) }
+    }
+
+    /// Offers it to the core. If that fails, the context stays the caller's.
+    pub(super) fn hand_over(self, give: impl FnOnce(Arc<Self>) -> Result<(), Error>) -> Checked {
+        let shared = Arc::new(self);
+        let given = give(Arc::clone(&shared));
+        if given.is_err() {
+            Arc::into_inner(shared).map(|refused| refused.context.into_raw());
+        }
+        Ok(given?)
     }
 }
 
@@ -202,6 +226,32 @@ pub unsafe extern "C" fn oxpool_config_set_error_handler(
                 // SAFETY: C gave this function for this context.
                 unsafe { handler(context.get(), failure, &oxpool_task_info_t::of(task)) };
             });
+        }))
+    })
+}
+
+/// Sets an alarm that is called once for each task that has run for longer than the threshold, which
+/// must be above zero. `context` is as above.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oxpool_config_set_on_stuck(
+    config: Option<&mut oxpool_config_t>,
+    threshold_ns: i64,
+    alarm: oxpool_stuck_fn,
+    context: *mut c_void,
+    release: oxpool_release_fn,
+) -> oxpool_status_t {
+    edit(config, |core| {
+        let (threshold, alarm) = (duration!(threshold_ns), required!(alarm));
+        let context = Owned::new(context, release);
+        Ok(core.on_stuck(threshold, move |stuck| {
+            let worker = stuck.worker.and_then(|name| CString::new(name).ok());
+            let stuck = oxpool_stuck_task_t {
+                task: oxpool_task_info_t::of_identity(stuck.identity),
+                worker: worker.as_deref().map_or(ptr::null(), CStr::as_ptr),
+                running_for_ns: to_nanos(stuck.running_for),
+            };
+            // SAFETY: C gave this function for this context.
+            unsafe { alarm(context.get(), &stuck) };
         }))
     })
 }

@@ -18,6 +18,8 @@ mod hooks;
 mod thread;
 
 mod pool;
+
+mod live;
 mod stats;
 mod submit;
 mod task_options;
@@ -30,5 +32,7 @@ mod fork_join;
 
 mod bulk;
 mod completion_queue;
+mod group;
+mod metrics;
 
 mod boundary;

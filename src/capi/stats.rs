@@ -2,10 +2,10 @@
 
 use std::ptr::{self, NonNull};
 
-use super::boundary::{invalid, required};
+use super::boundary::{invalid, required, to_nanos};
 use super::pool::{oxpool_t, with_pool};
 use super::status::oxpool_status_t;
-use crate::{State, Stats};
+use crate::{Percentiles, State, Stats};
 
 /// The pool accepts work.
 pub const OXPOOL_STATE_RUNNING: u32 = 0;
@@ -17,6 +17,30 @@ pub const OXPOOL_STATE_STOP: u32 = 2;
 pub const OXPOOL_STATE_TIDYING: u32 = 3;
 /// The terminated hook has returned.
 pub const OXPOOL_STATE_TERMINATED: u32 = 4;
+
+/// A summary of durations. A percentile is never too low, and at most an eighth too high.
+#[repr(C)]
+pub struct oxpool_percentiles_t {
+    count: u64,
+    mean_ns: i64,
+    p50_ns: i64,
+    p90_ns: i64,
+    p99_ns: i64,
+    max_ns: i64,
+}
+
+impl From<Percentiles> for oxpool_percentiles_t {
+    fn from(times: Percentiles) -> Self {
+        Self {
+            count: times.count,
+            mean_ns: to_nanos(times.mean),
+            p50_ns: to_nanos(times.p50),
+            p90_ns: to_nanos(times.p90),
+            p99_ns: to_nanos(times.p99),
+            max_ns: to_nanos(times.max),
+        }
+    }
+}
 
 /// A snapshot of a pool. `accepted` is the sum of `completed`, `failed`, `cancelled`, `discarded`,
 /// `expired`, `queued`, `active` and `timers`. The struct only grows at its end.
@@ -32,7 +56,7 @@ pub struct oxpool_stats_t {
     largest_workers: usize,
     /// Tasks that have a worker, or are running on their callers.
     active: usize,
-    /// Tasks that wait for a worker.
+    /// Tasks that wait for a worker or a key.
     queued: usize,
     /// Timers that wait for their next run.
     timers: usize,
@@ -49,6 +73,13 @@ pub struct oxpool_stats_t {
     ran_on_caller: u64,
     /// Forks that another worker took.
     steals: u64,
+    /// From the submission, or a timer's due time, to the start. This and the next two fields are
+    /// zero unless the pool has timing on.
+    queue_wait: oxpool_percentiles_t,
+    /// The body, with its hooks and `done`.
+    run_time: oxpool_percentiles_t,
+    /// oxpool_recommended_workers() for the pool's own tasks; zero until they have run a while.
+    recommended_workers: usize,
 }
 
 impl From<&Stats> for oxpool_stats_t {
@@ -74,10 +105,16 @@ impl From<&Stats> for oxpool_stats_t {
             failed: stats.failed,
             cancelled: stats.cancelled,
             discarded: stats.discarded,
-            expired: 0,
+            expired: stats.expired,
             rejected: stats.rejected,
             ran_on_caller: stats.ran_on_caller,
             steals: stats.steals,
+            queue_wait: stats.timing.map(|times| times.queue_wait).unwrap_or_default().into(),
+            run_time: stats.timing.map(|times| times.run_time).unwrap_or_default().into(),
+            recommended_workers: stats
+                .timing
+                .and_then(|times| times.recommended_workers)
+                .unwrap_or(0),
         }
     }
 }

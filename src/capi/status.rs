@@ -37,8 +37,10 @@ pub const OXPOOL_WRONG_PROCESS: oxpool_status_t = 12;
 pub const OXPOOL_BROKEN: oxpool_status_t = 13;
 /// The system gave no file descriptor.
 pub const OXPOOL_NO_DESCRIPTOR: oxpool_status_t = 14;
+/// The group has been cancelled, and takes no new members.
+pub const OXPOOL_GROUP_CANCELLED: oxpool_status_t = 15;
 /// A bug in oxpool, which has been described on stderr.
-pub const OXPOOL_INTERNAL_ERROR: oxpool_status_t = 15;
+pub const OXPOOL_INTERNAL_ERROR: oxpool_status_t = 16;
 
 #[inline]
 pub(super) fn status_of(outcome: Outcome<'_>) -> oxpool_status_t {
@@ -51,6 +53,8 @@ pub(super) fn status_of(outcome: Outcome<'_>) -> oxpool_status_t {
         Error::Failed(_) => OXPOOL_FAILED,
         Error::Cancelled => OXPOOL_CANCELLED,
         Error::Discarded => OXPOOL_DISCARDED,
+        Error::Expired => OXPOOL_EXPIRED,
+        Error::GroupCancelled => OXPOOL_GROUP_CANCELLED,
         Error::WouldDeadlock => OXPOOL_WOULD_DEADLOCK,
         Error::NoThread => OXPOOL_NO_THREAD,
         Error::NoMemory => OXPOOL_NO_MEMORY,
@@ -80,6 +84,7 @@ pub extern "C" fn oxpool_strerror(status: oxpool_status_t) -> *const c_char {
         OXPOOL_WRONG_PROCESS => c"the pool belongs to the parent process",
         OXPOOL_BROKEN => c"the pool is broken: a worker's start hook failed",
         OXPOOL_NO_DESCRIPTOR => c"no file descriptor could be opened",
+        OXPOOL_GROUP_CANCELLED => c"the group is cancelled",
         OXPOOL_INTERNAL_ERROR => c"internal error in oxpool",
         _ => c"unknown status",
     };

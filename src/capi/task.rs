@@ -1,5 +1,6 @@
 //! C functions as jobs, and C pointers as values that may cross threads.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr;
@@ -27,6 +28,7 @@ pub type oxpool_release_fn = Option<unsafe extern "C" fn(pointer: *mut c_void)>;
 
 /// Tells a hook or handler which task it is about. All fields are NULL for a join or loop that
 /// enters the pool, and for a failure that has no task.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct oxpool_task_info_t {
     /// The function, if the task has no result.
@@ -37,17 +39,21 @@ pub struct oxpool_task_info_t {
 }
 
 impl oxpool_task_info_t {
+    /// cbindgen:ignore
+    const NONE: Self = Self { task: None, call: None, arg: ptr::null_mut() };
+
     pub(super) fn of(info: Option<TaskInfo<'_>>) -> Self {
-        let task = info.and_then(TaskInfo::job::<CJob<TaskFn>>);
-        let call = info.and_then(TaskInfo::job::<CJob<CallFn>>);
-        let arg = task.map(|job| job.arg).or(call.map(|job| job.arg));
-        Self {
-            task: task.map(|job| job.body),
-            call: call.map(|job| job.body),
-            arg: arg.map_or(ptr::null_mut(), Pointer::get),
-        }
+        let task = info.and_then(TaskInfo::job::<CJob<TaskFn>>).map(CJob::info);
+        task.or_else(|| info?.job::<CJob<CallFn>>().map(CJob::info)).unwrap_or(Self::NONE)
+    }
+
+    pub(super) fn of_identity(identity: &dyn Any) -> Self {
+        identity.downcast_ref().copied().unwrap_or(Self::NONE)
     }
 }
+
+// SAFETY: as for `Pointer`.
+unsafe impl Send for oxpool_task_info_t {}
 
 /// A pointer that is only ever handed back to C.
 #[derive(Clone, Copy)]
@@ -103,6 +109,8 @@ pub(super) trait Body: Copy + Send + 'static {
     /// # Safety
     /// C gave this function for this argument.
     unsafe fn call(self, arg: *mut c_void) -> *mut c_void;
+
+    fn info(self, arg: *mut c_void) -> oxpool_task_info_t;
 }
 
 impl Body for TaskFn {
@@ -112,6 +120,10 @@ impl Body for TaskFn {
         unsafe { self(arg) };
         ptr::null_mut()
     }
+
+    fn info(self, arg: *mut c_void) -> oxpool_task_info_t {
+        oxpool_task_info_t { task: Some(self), call: None, arg }
+    }
 }
 
 impl Body for CallFn {
@@ -119,6 +131,10 @@ impl Body for CallFn {
     unsafe fn call(self, arg: *mut c_void) -> *mut c_void {
         // SAFETY: by the contract of the trait.
         unsafe { self(arg) }
+    }
+
+    fn info(self, arg: *mut c_void) -> oxpool_task_info_t {
+        oxpool_task_info_t { task: None, call: Some(self), arg }
     }
 }
 
@@ -131,10 +147,14 @@ pub(super) struct CJob<F> {
 
 const _: () = assert!(size_of::<CJob<TaskFn>>() == 3 * size_of::<usize>());
 
-impl<F> CJob<F> {
+impl<F: Body> CJob<F> {
     #[inline(always)]
     pub(super) fn new(body: F, arg: *mut c_void, done: oxpool_done_fn) -> Self {
         Self { body, arg: Pointer(arg), done }
+    }
+
+    fn info(&self) -> oxpool_task_info_t {
+        self.body.info(self.arg.get())
     }
 }
 
@@ -153,5 +173,9 @@ impl<F: Body> Job for CJob<F> {
             // SAFETY: the same.
             unsafe { done(self.arg.get(), status_of(outcome)) };
         }
+    }
+
+    fn identity(&self) -> Box<dyn Any + Send> {
+        Box::new(self.info())
     }
 }

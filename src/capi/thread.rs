@@ -93,7 +93,7 @@ pub extern "C" fn oxpool_thread_stack_size(thread: Option<&oxpool_thread_t>) -> 
     thread.map_or(0, |thread| thread.work.stack_size())
 }
 
-/// Returns false for the clock thread of a pool with timers, and for NULL.
+/// Returns false for the threads that serve timers and the stuck-task alarm, and for NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn oxpool_thread_is_worker(thread: Option<&oxpool_thread_t>) -> bool {
     thread.is_some_and(|thread| thread.work.is_worker())
