@@ -1,0 +1,5 @@
+//! Tells the crate which Python it is built for.
+
+fn main() {
+    pyo3_build_config::use_pyo3_cfgs();
+}
