@@ -1,4 +1,5 @@
 # make run ARGS='flood --verbose'   measure; ARGS=--help lists the rows and options
+# make run ARGS=py-submit BENCH_PYTHON=python3.14t   the Python rows on another interpreter
 # make build                        build every contender that can be built
 # make lint                         needs ruff and mypy
 # make peers                        install the C and C++ peers on Debian
@@ -8,6 +9,7 @@ OUT := $(ROOT)/target/bench
 LIBRARY := $(ROOT)/target/release/liboxpool.so
 
 PYTHON ?= python3
+BENCH_PYTHON ?= python3
 CARGO ?= cargo
 RUFF ?= $(firstword $(wildcard $(ROOT)/.venv/bin/ruff) ruff)
 MYPY ?= $(firstword $(wildcard $(ROOT)/.venv/bin/mypy) mypy)
@@ -15,7 +17,7 @@ JDK ?= $(shell sh java/newest-jdk.sh)
 CXXFLAGS := -std=c++17 -O2 -Wall -Wextra -Werror -pthread
 CARGO_FLAGS := --quiet --target-dir $(OUT)/cargo
 
-.PHONY: run build lint peers jdk rust-peers oxpool-rust onetbb glib asio oxpool oxpool-cpp FORCE
+.PHONY: run build lint peers jdk python rust-peers oxpool-rust onetbb glib asio oxpool oxpool-cpp FORCE
 .DELETE_ON_ERROR:
 
 # The driver makes the contenders that it needs, one at a time, and skips those that fail.
@@ -58,6 +60,14 @@ $(OUT)/bin/oxpool-cpp: $(ROOT)/include/oxpool.hpp
 $(OUT)/liboxpool.so.0: FORCE | $(OUT)
 	cd $(ROOT) && $(CARGO) build --quiet --release --target-dir $(ROOT)/target
 	ln -sf $(LIBRARY) $@
+
+# One environment for each version, shared with `make test-python-all`.
+PYTHON_VERSION = $(shell $(BENCH_PYTHON) -c \
+	'import sys; print("%d.%d" % sys.version_info[:2] + sys.abiflags)')
+python: | $(OUT)
+	$(if $(PYTHON_VERSION),,$(error BENCH_PYTHON=$(BENCH_PYTHON) does not run))
+	$(MAKE) -C $(ROOT) python PYTHON=$(BENCH_PYTHON) VENV=target/python/venv-$(PYTHON_VERSION)
+	ln -sfn $(ROOT)/target/python/venv-$(PYTHON_VERSION) $(OUT)/python
 
 rust-peers:
 	$(CARGO) build $(CARGO_FLAGS) --release --bin peers
