@@ -3,7 +3,9 @@
 PREFIX ?= /usr/local
 LIBDIR ?= lib
 BUILD ?= build
+CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
+NM ?= nm
 OBJCOPY ?= objcopy
 STRIP ?= strip
 
@@ -21,7 +23,7 @@ all: library
 library: $(RELEASE)/$(SONAME)
 
 $(SHARED_LIBRARY): FORCE
-	cargo build --locked --release --target-dir '$(CARGO_TARGET_DIR)'
+	$(CARGO) build --locked --release --target-dir '$(CARGO_TARGET_DIR)'
 
 # The loader asks for the SONAME, which cargo does not create.
 $(RELEASE)/$(SONAME): | $(SHARED_LIBRARY)
@@ -32,21 +34,21 @@ $(RELEASE)/$(SONAME): | $(SHARED_LIBRARY)
 $(STATIC_LIBRARY): $(SHARED_LIBRARY)
 	mkdir -p $(@D)
 	$(LD) -r --gc-sections --force-group-allocation -o $(@D)/oxpool.o $(RELEASE)/liboxpool.a \
-		$$(sed 's/^/-u /' tests/c/abi/symbols.txt)
+		$$($(NM) -D --defined-only $(SHARED_LIBRARY) | sed 's/.* /-u /')
 	$(OBJCOPY) --wildcard --keep-global-symbol='oxpool_*' --strip-unneeded \
 		--remove-section=.llvmbc --remove-section=.llvmcmd $(@D)/oxpool.o
 	rm -f $@
 	$(AR) rcsD $@ $(@D)/oxpool.o
 
 header:
-	OXPOOL_UPDATE_HEADER=1 cargo test --locked --test header
+	OXPOOL_UPDATE_HEADER=1 $(CARGO) test --locked --test header
 
 # Installing. The package files find the prefix from their own place, so the tree can be moved.
 
 INSTALLED = $(DESTDIR)$(PREFIX)
 EMPTY :=
 LIBDIR_TO_PREFIX = $(subst $(EMPTY) ,/,$(patsubst %,..,$(subst /, ,$(LIBDIR))))
-FILL_IN = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@SONAME@|$(SONAME)|' -e 's|@LIBDIR@|$(LIBDIR)|' \
+FILL_IN = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@LIBDIR@|$(LIBDIR)|' \
 	-e 's|@LIBDIR_TO_PREFIX@|$(LIBDIR_TO_PREFIX)|' -e 's|@STATIC_NEEDS@|$(STATIC_NEEDS)|'
 
 install: $(SHARED_LIBRARY) $(STATIC_LIBRARY)
@@ -60,9 +62,8 @@ install: $(SHARED_LIBRARY) $(STATIC_LIBRARY)
 		'$(INSTALLED)/$(LIBDIR)/liboxpool.so.$(VERSION)'
 	ln -sf liboxpool.so.$(VERSION) '$(INSTALLED)/$(LIBDIR)/$(SONAME)'
 	ln -sf $(SONAME) '$(INSTALLED)/$(LIBDIR)/liboxpool.so'
-	umask 022; for name in oxpool oxpool-static; do \
-		$(FILL_IN) bindings/pkgconfig/$$name.pc.in \
-			> '$(INSTALLED)/$(LIBDIR)'/pkgconfig/$$name.pc || exit; done
+	umask 022; $(FILL_IN) bindings/pkgconfig/oxpool.pc.in \
+		> '$(INSTALLED)/$(LIBDIR)/pkgconfig/oxpool.pc'
 	umask 022; for name in oxpool-config oxpool-config-version oxpool-targets; do \
 		$(FILL_IN) bindings/cmake/$$name.cmake* \
 			> '$(INSTALLED)/$(LIBDIR)'/cmake/oxpool/$$name.cmake || exit; done
@@ -120,18 +121,18 @@ $(C_OUT)/test-cpp: $(call objects_of,tests/cpp/*.cpp) $(HARNESS) $(SHARED_LIBRAR
 	$(CXX) $(STRICT) $(filter %.o,$^) -o $@ $(LINK_OXPOOL)
 
 # These change limits, fork under load and count bytes, which no sanitizer tolerates.
-$(C_OUT)/test-hosts: $(call objects_of,tests/c/hosts/*.c tests/cpp/hosts/*.cpp) $(HARNESS) | library
-	$(CXX) $(STRICT) $^ -o $@ $(LINK_OXPOOL)
+$(C_OUT)/test-hosts: $(call objects_of,tests/c/hosts/*.c) $(HARNESS) | library
+	$(CC) $(STRICT) $^ -o $@ $(LINK_OXPOOL)
 
 test-c-suites: $(C_OUT)/test-c $(C_OUT)/test-cpp
 	$(RUNNER) $(C_OUT)/test-c
 	$(RUNNER) $(C_OUT)/test-cpp
 
-CMAKE := $(BUILD)/tools/cmake/data/bin/cmake
+CMAKE := $(BUILD)/tools/bin/cmake
 
 $(CMAKE):
-	python3 -m venv $(BUILD)/tools/venv
-	$(BUILD)/tools/venv/bin/pip install --quiet --target $(BUILD)/tools 'cmake>=3.20'
+	python3 -m venv $(BUILD)/tools
+	$(BUILD)/tools/bin/pip install --quiet --disable-pip-version-check 'cmake>=3.20'
 
 BLACK_BOX = CC='$(CC)' CXX='$(CXX)' CMAKE='$(abspath $(CMAKE))' EXAMPLES='$(abspath $(C_OUT))/examples' \
 	python3 -B tests/c/black_box/run.py

@@ -15,7 +15,9 @@
 static uint32_t crc_table[256];
 static uint64_t total_files, total_bytes, total_checksum, unreadable;
 
-static void add(uint64_t *total, uint64_t amount) { __atomic_add_fetch(total, amount, __ATOMIC_RELAXED); }
+static void add(uint64_t *total, uint64_t amount) {
+    __atomic_add_fetch(total, amount, __ATOMIC_RELAXED);
+}
 
 static void fill_crc_table(void) {
     for (uint32_t byte = 0; byte < 256; byte++) {
@@ -62,7 +64,8 @@ static void free_path(void *path, oxpool_status_t outcome) {
 }
 
 static bool is_skipped(const char *name) {
-    static const char *const patterns[] = {".git", "target", "build", ".venv", "__pycache__", "*_cache"};
+    static const char *const patterns[] = {".git",  "target",      "build",
+                                           ".venv", "__pycache__", "*_cache"};
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++) {
         if (fnmatch(patterns[i], name, 0) == 0) return true;
     }
@@ -82,7 +85,8 @@ static void submit_files(oxpool_t *pool, char *root) {
         } else if (is_root && entry->fts_info != FTS_D && entry->fts_info != FTS_DP) {
             report_unreadable(root, ENOTDIR);
         } else if (entry->fts_info == FTS_F) {
-            expect_ok(oxpool_execute(pool, checksum_file, expect_memory(strdup(entry->fts_path)), free_path));
+            expect_ok(oxpool_execute(pool, checksum_file, expect_memory(strdup(entry->fts_path)),
+                                     free_path));
         } else if (entry->fts_info == FTS_D && !is_root && is_skipped(entry->fts_name)) {
             fts_set(walk, entry, FTS_SKIP);
         }
@@ -115,7 +119,8 @@ int main(int argc, char **argv) {
            total_bytes, total_checksum);
     printf("pool: core %zu, max %zu, queue capacity %zu, largest %zu workers\n", stats.core_workers,
            stats.max_workers, stats.queue_capacity, stats.largest_workers);
-    printf("tasks: %" PRIu64 " accepted, %" PRIu64 " completed, %" PRIu64 " failed, %" PRIu64 " rejected\n",
+    printf("tasks: %" PRIu64 " accepted, %" PRIu64 " completed, %" PRIu64 " failed, %" PRIu64
+           " rejected\n",
            stats.accepted, stats.completed, stats.failed, stats.rejected);
     return 0;
 }

@@ -8,7 +8,7 @@ enum { BEATS = 6, OUTAGE_AT_BEAT = 3, OUTAGE_ATTEMPTS = 3 };
 typedef struct {
     oxpool_t *pool;
     int beats;
-    int refusals_left; /* Stands in for a peer that is down for a while. */
+    int refusals_left;  /* Stands in for a peer that is down for a while. */
     int retry_delay_ms; /* Zero while the link is up. */
 } link_t;
 
@@ -23,7 +23,8 @@ static void send_beat(link_t *link) {
     link->refusals_left--;
     link->retry_delay_ms = link->retry_delay_ms ? 2 * link->retry_delay_ms : 5;
     printf("beat %d failed, retrying in %d ms\n", link->beats, link->retry_delay_ms);
-    expect_ok(oxpool_schedule(link->pool, OXPOOL_MS(link->retry_delay_ms), retry, link, NULL, NULL));
+    expect_ok(
+        oxpool_schedule(link->pool, OXPOOL_MS(link->retry_delay_ms), retry, link, NULL, NULL));
 }
 
 static void *retry(void *link) {
@@ -47,7 +48,8 @@ int main(void) {
     oxpool_config_free(config);
 
     oxpool_future_t *heartbeat;
-    expect_ok(oxpool_schedule_at_fixed_rate(link.pool, 0, OXPOOL_MS(50), beat, &link, NULL, &heartbeat));
+    expect_ok(
+        oxpool_schedule_at_fixed_rate(link.pool, 0, OXPOOL_MS(50), beat, &link, NULL, &heartbeat));
     oxpool_status_t ending = oxpool_future_wait(heartbeat, OXPOOL_FOREVER, NULL);
     oxpool_future_free(heartbeat);
     oxpool_destroy(link.pool);

@@ -45,6 +45,7 @@ impl oxpool_completion_queue_t {
     }
 
     fn descriptor(&self) -> Checked<c_int> {
+        self.entries.check_process()?;
         if let Some(doorbell) = self.doorbell.get() {
             return Ok(doorbell.descriptor());
         }

@@ -70,8 +70,12 @@ TEST(a_bad_submission_leaves_the_task_with_its_caller) {
     CHECK_INVALID(oxpool_schedule(NULL, 0, probe_call, &probe, probe_done, &future), "pool");
     CHECK_INVALID(oxpool_schedule(pool, 0, NULL, &probe, probe_done, &future), "call");
     for (int64_t period = -1; period <= 0; period++) {
-        CHECK_INVALID(oxpool_schedule_at_fixed_rate(pool, 0, period, probe_task, &probe, probe_done, &future), "period");
-        CHECK_INVALID(oxpool_schedule_with_fixed_delay(pool, 0, period, probe_task, &probe, probe_done, &future), "period");
+        CHECK_INVALID(
+            oxpool_schedule_at_fixed_rate(pool, 0, period, probe_task, &probe, probe_done, &future),
+            "period");
+        CHECK_INVALID(oxpool_schedule_with_fixed_delay(pool, 0, period, probe_task, &probe,
+                                                       probe_done, &future),
+                      "period");
     }
     CHECK_INVALID(oxpool_join(pool, probe_task, &probe, NULL, NULL), "b must");
     CHECK_INVALID(oxpool_parallel_for(pool, 0, 1, NULL, NULL), "body");
@@ -149,6 +153,7 @@ TEST(null_handles_are_errors_and_freeing_null_does_nothing) {
 TEST(every_status_has_its_own_text) {
     CHECK_CONTAINS(oxpool_strerror(-7), "unknown");
     for (oxpool_status_t a = -1; a <= OXPOOL_INTERNAL_ERROR; a++) {
-        for (oxpool_status_t b = -1; b < a; b++) CHECK(strcmp(oxpool_strerror(a), oxpool_strerror(b)));
+        for (oxpool_status_t b = -1; b < a; b++)
+            CHECK(strcmp(oxpool_strerror(a), oxpool_strerror(b)));
     }
 }

@@ -6,7 +6,8 @@
 
 #include "harness.h"
 
-#define CALL(probe) {probe_call, &(probe), probe_done}
+#define CALL(probe)                                                                                \
+    { probe_call, &(probe), probe_done }
 
 TEST(run_all_gives_results_in_order_and_cancels_at_its_timeout) {
     counter_t gate = {0};
@@ -78,11 +79,14 @@ TEST(a_completion_queue_hands_out_futures_as_they_settle) {
     CHECK_ENDED(probes[0], 1, OXPOOL_OK);
 }
 
-static bool is_readable(int fd) { return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1; }
+static bool is_readable(int fd) {
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
+}
 
 static int watch_edges(int fd) {
     int loop = epoll_create1(0);
-    CHECK_EQ(epoll_ctl(loop, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}), 0);
+    CHECK_EQ(epoll_ctl(loop, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}),
+             0);
     return loop;
 }
 

@@ -52,7 +52,8 @@ TEST(a_future_gives_its_result_again_and_outlives_its_pool) {
     CHECK_ENDED(probe, 1, OXPOOL_OK);
     oxpool_destroy(pool);
     CHECK_OK(oxpool_future_wait(future, 0, &result));
-    CHECK(result == &probe && !oxpool_future_cancel(future) && !oxpool_future_failure_message(future));
+    CHECK(result == &probe && !oxpool_future_cancel(future) &&
+          !oxpool_future_failure_message(future));
     oxpool_future_free(future);
 }
 
@@ -123,7 +124,8 @@ TEST(cancel_and_shutdown_now_ask_a_running_task_to_stop) {
 }
 
 static void *wait_for_own_future(void *future) {
-    CHECK_EQ(oxpool_future_wait(*(oxpool_future_t **)future, OXPOOL_FOREVER, NULL), OXPOOL_WOULD_DEADLOCK);
+    CHECK_EQ(oxpool_future_wait(*(oxpool_future_t **)future, OXPOOL_FOREVER, NULL),
+             OXPOOL_WOULD_DEADLOCK);
     return NULL;
 }
 
@@ -169,8 +171,9 @@ static void *submit_and_cancel(void *arg) {
     for (int i = 0; i < TASKS_EACH; i++) {
         oxpool_future_t *future = NULL;
         probe_t *probe = &self->probes[i];
-        oxpool_status_t status = i % 2 ? oxpool_execute(self->pool, probe_task, probe, probe_done)
-                                       : oxpool_submit(self->pool, probe_call, probe, probe_done, &future);
+        oxpool_status_t status =
+            i % 2 ? oxpool_execute(self->pool, probe_task, probe, probe_done)
+                  : oxpool_submit(self->pool, probe_call, probe, probe_done, &future);
         self->accepted[i] = status == OXPOOL_OK;
         if (i % 4 == 0) oxpool_future_cancel(future);
         oxpool_future_free(future);

@@ -69,7 +69,8 @@ static void *identity(void *value) { return value; }
 static void fork_many(void *unused) {
     enum { FORKS = 100000 };
     oxpool_future_t **futures = malloc(FORKS * sizeof *futures);
-    for (int i = 0; i < FORKS; i++) CHECK_OK(oxpool_fork(pool, identity, futures + i, NULL, futures + i));
+    for (int i = 0; i < FORKS; i++)
+        CHECK_OK(oxpool_fork(pool, identity, futures + i, NULL, futures + i));
     for (int i = 0; i < FORKS; i++) {
         void *result = unused;
         CHECK_OK(oxpool_future_wait(futures[i], OXPOOL_FOREVER, &result));
@@ -132,7 +133,8 @@ TEST(map_reduce_keeps_index_order_and_releases_a_failed_value) {
     CHECK(strcmp(result, ALPHABET) == 0);
     free(result);
     CHECK_OK(oxpool_map_reduce(pool, 4, 4, letters, concatenate, discard, NULL, &result));
-    CHECK_EQ(oxpool_map_reduce(pool, 0, 26, letters, concatenate, discard, "no a", &result), OXPOOL_FAILED);
+    CHECK_EQ(oxpool_map_reduce(pool, 0, 26, letters, concatenate, discard, "no a", &result),
+             OXPOOL_FAILED);
     CHECK(result == NULL && count_of(&discarded_values) == 1);
     oxpool_destroy(pool);
 }

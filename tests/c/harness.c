@@ -44,9 +44,13 @@ void check_contains(const char *file, int line, const char *text, const char *pa
 
 void pause_briefly(void) { usleep(100); }
 
-int count_of(const counter_t *counter) { return __atomic_load_n(&counter->value, __ATOMIC_ACQUIRE); }
+int count_of(const counter_t *counter) {
+    return __atomic_load_n(&counter->value, __ATOMIC_ACQUIRE);
+}
 
-void bump(void *counter) { __atomic_add_fetch(&((counter_t *)counter)->value, 1, __ATOMIC_ACQ_REL); }
+void bump(void *counter) {
+    __atomic_add_fetch(&((counter_t *)counter)->value, 1, __ATOMIC_ACQ_REL);
+}
 
 void pass_gate(void *gate) { AWAIT(count_of(gate) > 0); }
 

@@ -33,7 +33,9 @@ void check_contains(const char *file, int line, const char *text, const char *pa
 void pause_briefly(void);
 
 /* A counter that threads share. A gate is one that opens at its first bump. */
-typedef struct { int value; } counter_t;
+typedef struct {
+    int value;
+} counter_t;
 int count_of(const counter_t *counter);
 void bump(void *counter);
 void pass_gate(void *gate);

@@ -25,7 +25,8 @@ static void see_outcome(void *witness, const oxpool_task_info_t *task, oxpool_st
     see_task(witness, task);
 }
 
-static void see_failure(void *context, const oxpool_failure_t *failure, const oxpool_task_info_t *task) {
+static void see_failure(void *context, const oxpool_failure_t *failure,
+                        const oxpool_task_info_t *task) {
     witness_t *witness = context;
     snprintf(witness->message, sizeof witness->message, "%s", failure->message);
     witness->payload = failure->payload;
@@ -75,7 +76,8 @@ TEST(a_failure_that_no_future_delivers_reaches_the_error_handler) {
     CHECK_EQ(count_of(&released), 2);
 }
 
-static uint32_t choose_policy(void *choice, const oxpool_task_info_t *task, const oxpool_stats_t *stats) {
+static uint32_t choose_policy(void *choice, const oxpool_task_info_t *task,
+                              const oxpool_stats_t *stats) {
     CHECK(task->task == probe_task && stats->active == 1);
     return *(uint32_t *)choice;
 }

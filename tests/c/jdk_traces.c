@@ -40,10 +40,12 @@ static oxpool_t *begin_scenario(const char *line) {
     };
     size_t core, max, capacity;
     char queue[32], name[32];
-    CHECK_EQ(sscanf(line, "pool core=%zu max=%zu queue=%31s policy=%31s", &core, &max, queue, name), 4);
+    CHECK_EQ(sscanf(line, "pool core=%zu max=%zu queue=%31s policy=%31s", &core, &max, queue, name),
+             4);
     if (sscanf(queue, "%zu", &capacity) != 1) capacity = OXPOOL_UNBOUNDED;
     uint32_t policy = 0;
-    while (strcmp(policies[policy], name) != 0) CHECK(++policy < sizeof policies / sizeof *policies);
+    while (strcmp(policies[policy], name) != 0)
+        CHECK(++policy < sizeof policies / sizeof *policies);
 
     oxpool_config_t *config = oxpool_config_new(core, max, capacity);
     CHECK_OK(oxpool_config_set_rejection(config, policy));

@@ -52,7 +52,8 @@ static void stop_at_third_run(void *arg) {
     if (count_of(&probe->runs) == 3) oxpool_cancel_current();
 }
 
-static void count_error(void *errors, const oxpool_failure_t *failure, const oxpool_task_info_t *task) {
+static void count_error(void *errors, const oxpool_failure_t *failure,
+                        const oxpool_task_info_t *task) {
     CHECK_CONTAINS(failure->message, "flaky");
     CHECK(task->task == stop_at_third_run);
     bump(errors);
@@ -67,7 +68,8 @@ TEST(a_failing_run_is_reported_and_ends_its_series_by_option) {
         CHECK_OK(oxpool_config_set_error_handler(config, count_error, &errors, NULL));
         oxpool_t *pool = create(config);
         oxpool_future_t *future;
-        CHECK_OK(oxpool_schedule_with_fixed_delay(pool, 0, 1000, stop_at_third_run, &probe, probe_done, &future));
+        CHECK_OK(oxpool_schedule_with_fixed_delay(pool, 0, 1000, stop_at_third_run, &probe,
+                                                  probe_done, &future));
         oxpool_status_t outcome = goes_on ? OXPOOL_CANCELLED : OXPOOL_FAILED;
         CHECK_EQ(finish(future), outcome);
         CHECK_ENDED(probe, goes_on ? 3 : 1, outcome);
@@ -135,7 +137,8 @@ TEST(shutdown_keeps_one_shots_and_ends_series_unless_inverted) {
         }
         oxpool_t *pool = create(config);
         CHECK_OK(oxpool_schedule(pool, AN_HOUR, probe_call, &once, probe_done, NULL));
-        CHECK_OK(oxpool_schedule_at_fixed_rate(pool, AN_HOUR, 1, probe_task, &series, probe_done, NULL));
+        CHECK_OK(
+            oxpool_schedule_at_fixed_rate(pool, AN_HOUR, 1, probe_task, &series, probe_done, NULL));
         CHECK_OK(oxpool_shutdown(pool));
         CHECK(count_of(&once.dones) == inverted && count_of(&series.dones) == !inverted);
         CHECK_OK(oxpool_shutdown_now(pool, NULL));

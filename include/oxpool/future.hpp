@@ -1,0 +1,100 @@
+// The results of tasks.
+#ifndef OXPOOL_FUTURE_HPP
+#define OXPOOL_FUTURE_HPP
+
+#include "duration.hpp"
+#include "task.hpp"
+
+namespace oxpool {
+
+// The result of a task. Destroying it neither waits nor cancels, and an exception that nobody has
+// read then goes to the error handler. It may outlive its pool. Any number of threads may use its
+// const members at once.
+template <class T> class future {
+public:
+    future() = default;
+
+    // False once it has been moved from, or get() has been called.
+    bool valid() const noexcept { return future_ != nullptr; }
+
+    // Waits and takes the result. Throws the task's exception, or `error` if it never ran.
+    T get() {
+        future taken = std::move(*this);
+        taken.value();
+        return taken.result_->value.take();
+    }
+
+    // As get(), but lends the result and leaves the future valid.
+    std::add_lvalue_reference_t<T> value() const {
+        detail::check(oxpool_future_wait(future_.get(), OXPOOL_FOREVER, nullptr));
+        return result_->value.borrow();
+    }
+
+    // These wait until the task has ended in whichever way, and leave its exception unread.
+    void wait() const { (void)wait_for(forever); }
+    [[nodiscard]] bool wait_for(duration timeout) const {
+        return detail::in_time(oxpool_future_wait_settled(future_.get(), timeout.as_timeout()));
+    }
+
+    // True if the task had not started. A running one gets a stop request instead.
+    bool cancel() const noexcept { return oxpool_future_cancel(future_.get()); }
+    bool is_settled() const noexcept { return oxpool_future_is_settled(future_.get()); }
+    bool is_running() const noexcept { return oxpool_future_is_running(future_.get()); }
+
+    // Until a timer's next run is due.
+    std::chrono::nanoseconds time_left() const {
+        return std::chrono::nanoseconds(
+            detail::output_of<int64_t>(oxpool_future_time_left, future_.get()));
+    }
+
+    // Calls `callback()` on the thread that ends the task, or here and now if it has ended.
+    template <class F> void on_settled(F callback) const {
+        if (is_settled()) return (void)callback();
+        auto context = std::make_unique<F>(std::move(callback));
+        oxpool_hook_fn run_and_destroy = [](void *callable) {
+            detail::bare_task<F>::run(callable);
+            detail::destroy<F>(callable);
+        };
+        detail::check(oxpool_future_on_settled(future_.get(), run_and_destroy, context.get()));
+        (void)context.release();
+    }
+
+    oxpool_future_t *native_handle() const noexcept { return future_.get(); }
+
+private:
+    friend class executor;
+    template <class, class> friend class completion_queue;
+
+    future(oxpool_future_t *handle, detail::result_share<T> result) noexcept
+        : result_(std::move(result)), future_(handle) {}
+
+    detail::result_share<T> result_;
+    detail::owned<oxpool_future_t, oxpool_future_free> future_;
+};
+
+// How one task of executor::run_all() ended.
+template <class T> class outcome {
+public:
+    oxpool_status_t status() const noexcept { return status_; }
+
+    // Takes the result, or throws as future::get() does.
+    T get() {
+        if (status_ == OXPOOL_FAILED && result_->exception)
+            std::rethrow_exception(result_->exception);
+        if (status_ != OXPOOL_OK) throw error(status_);
+        return result_->value.take();
+    }
+
+private:
+    friend class executor;
+
+    outcome(oxpool_status_t ending, detail::result_share<T> result) noexcept
+        : status_(ending), result_(std::move(result)) {}
+
+    oxpool_status_t status_;
+    detail::result_share<T> result_;
+};
+
+}  // namespace oxpool
+
+#endif
