@@ -110,7 +110,8 @@ fn a_long_task_that_forks_and_joins_stays_flat() {
 fn a_failed_allocation_refuses_the_task_and_the_pool_keeps_working() {
     let _turn = baseline();
     let pool = pool(Config::single());
-    let (gate, large) = (pool.occupy(1), [0u8; 100]);
+    let (gate, large) = (Gate::default(), [0u8; 100]);
+    let running = pool.wait_at(&gate).unwrap();
     EXHAUSTED.set(true);
     let errors = [
         pool.execute(|| ()).err().map(Error::from),
@@ -118,9 +119,12 @@ fn a_failed_allocation_refuses_the_task_and_the_pool_keeps_working() {
         pool.submit(|| ()).err().map(Error::from),
         pool.schedule(MS, || ()).err().map(Error::from),
     ];
-    EXHAUSTED.set(false);
-    assert_eq!(errors, [(); 4].map(|()| Some(Error::NoMemory)));
+    let waits = [pool.wait_idle(MS), running.wait_settled(MS), pool.await_termination(MS)];
     gate.open();
+    pool.wait_idle(oxpool::FOREVER).unwrap();
+    EXHAUSTED.set(false);
+    assert_eq!(waits, [(); 3].map(|()| Err(Error::TimedOut)));
+    assert_eq!(errors, [(); 4].map(|()| Some(Error::NoMemory)));
     assert_eq!((pool.submit(|| 1).unwrap().wait(), pool.now().accepted), (Ok(1), 2));
 }
 

@@ -17,6 +17,7 @@ struct Shape {
     size_t workers;
     WhenFull when_full = WhenFull::unbounded;
     size_t capacity = 0;
+    std::string feature = "";
 };
 
 // Lets a pool that queues only one pointer (GLib) run any task without allocating.

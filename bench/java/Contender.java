@@ -13,6 +13,7 @@ final class Contender {
             case "trickle" -> queue.trickle(request);
             case "idle" -> queue.idle(request);
             case "memory" -> queue.memory(request);
+            case "with_feature" -> PriorityRow.measure(request);
             case "timers" -> TimerRows.timers(request);
             case "lateness" -> TimerRows.lateness(request);
             case "fib" -> JoinRows.fib(request);

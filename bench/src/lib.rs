@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "oxpool")]
+pub mod advice_row;
 pub mod algorithm_rows;
 pub mod fork_join_rows;
 pub mod protocol;

@@ -104,6 +104,7 @@ impl Locked<'_> {
         let crew = &mut control.crew;
         crew.spares += usize::from(is_spare);
         crew.workers += 1;
+        crew.sleepers.make_room(crew.workers);
         crew.starting += usize::from(first.is_none());
         let Some(spare) = crew.bench.take_newest() else {
             crew.present += 1;

@@ -23,6 +23,10 @@ impl Engine {
     #[inline(always)]
     pub(super) fn run_now(&self, frame: &Frame, mut task: Task) -> Ended {
         frame.set_cell(task.cell());
+        if frame.has_failed() {
+            // A waker declared it between two tasks. It is not this task's.
+            frame.guard(|| ());
+        }
         if let Some(hook) = &self.hooks.before_task {
             frame.guard(|| hook(task.info()));
         }
@@ -101,7 +105,7 @@ impl Engine {
         let member =
             sealed.cell().tag().and_then(|tag| tag.group.as_ref()).map(|_| sealed.cell().clone());
         frame.set_cell(member.as_ref());
-        sealed.settle(&self.hooks.error_handler);
+        frame.guard(|| sealed.settle(&self.hooks.error_handler));
         frame.set_cell(None);
     }
 

@@ -365,7 +365,9 @@ impl Frame {
     pub(crate) fn sleep(frame: Option<&Frame>, time: Duration) -> Result<(), Error> {
         let frame = frame.filter(|frame| frame.engine().check_process().is_ok());
         let stopped = wait_sliced(Deadline::after(time), Interrupts::Allowed, |slice| {
-            let parker = Parker::new();
+            let Some(parker) = Parker::for_wait(slice) else {
+                return frame.is_some_and(Frame::stop_requested).then_some(());
+            };
             let Some(frame) = frame else { return parker.park(slice).then_some(()) };
             let (control, waker) = (&frame.engine().control, parker.waker());
             control.lock().stop_watchers.add(waker.clone());

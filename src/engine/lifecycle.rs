@@ -163,17 +163,17 @@ impl Engine {
     pub(crate) fn wait_idle(&self, timeout: Duration) -> Result<(), Error> {
         self.check_may_wait()?;
         wait_sliced(Deadline::after(timeout), Interrupts::Allowed, |slice| {
-            let (parker, mut locked) = (Parker::new(), self.lock());
+            let parker = Parker::for_wait(slice);
+            let mut locked = self.lock();
             locked.promote_due_timers();
-            if !locked.is_idle() {
-                locked.control.idle_watchers.add(parker.waker());
-                drop(locked);
+            let waiting = if locked.is_idle() { None } else { Some(parker?) };
+            waiting.iter().for_each(|parker| locked.control.idle_watchers.add(parker.waker()));
+            drop(locked);
+            if let Some(parker) = waiting {
                 let woken = Patience::new().spin(slice, || parker.is_woken()) || parker.park(slice);
                 if !woken && self.lock().control.idle_watchers.remove(&parker.waker()) {
                     return None;
                 }
-            } else {
-                drop(locked);
             }
             back_off(|| self.searchers.all_settled());
             Some(())
@@ -188,6 +188,7 @@ impl Engine {
         self.check_may_wait()?;
         wait_sliced(Deadline::after(timeout), interrupts, |slice| {
             loop {
+                let parker = Parker::for_wait(slice);
                 let mut control = self.control.lock();
                 let is_terminated = control.state == State::Terminated;
                 if is_terminated && control.crew.unjoined == 0 {
@@ -198,7 +199,7 @@ impl Engine {
                     self.join_thread(thread, slice.left().unwrap_or(FOREVER)).then_some(())?;
                     continue;
                 }
-                let parker = Parker::new();
+                let parker = parker?;
                 control.exit_watchers.add(parker.waker());
                 drop(control);
                 if !parker.park(slice) {

@@ -214,7 +214,8 @@ impl<'a> RoomWait<'a> {
 
     /// False if the deadline passed.
     fn sleep(&mut self, cell: Option<&CellRef>, deadline: Deadline) -> bool {
-        let (parker, mut locked) = (Parker::new(), self.engine.lock());
+        let Some(parker) = Parker::for_wait(deadline) else { return !deadline.has_passed() };
+        let mut locked = self.engine.lock();
         if self.engine.route_for(&mut locked.control, cell) != Route::Full {
             return true;
         }

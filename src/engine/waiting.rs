@@ -255,7 +255,7 @@ impl Wait<'_> {
     }
 
     fn sleep(&self, deadline: Deadline) -> Option<Next> {
-        let parker = Parker::new();
+        let parker = Parker::for_wait(deadline)?;
         let waker = parker.waker();
         self.goal.watch(&waker);
         if let Some(engine) = self.engine {

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 use std::task::{Wake, Waker};
+use std::time::Duration;
 
 use super::Deadline;
 
@@ -15,6 +16,24 @@ pub(crate) struct Parker(token::Token);
 impl Parker {
     pub(crate) fn new() -> Arc<Self> {
         Arc::default()
+    }
+
+    /// A parker for one wait, or `None` if the caller should look again instead: the deadline has
+    /// passed, or memory is short.
+    ///
+    /// Waiting is what a program does after "no memory", and the few bytes that a wait needs would
+    /// abort it. So this makes sure of some, and otherwise turns the wait into polling.
+    pub(crate) fn for_wait(deadline: Deadline) -> Option<Arc<Self>> {
+        let mut probe = Vec::<u8>::new();
+        if deadline.has_passed() {
+            return None;
+        }
+        if probe.try_reserve_exact(4096).is_err() {
+            Self::default().park(deadline.min(Deadline::after(Duration::from_millis(1))));
+            return None;
+        }
+        drop(std::hint::black_box(probe));
+        Some(Self::new())
     }
 
     pub(crate) fn waker(self: &Arc<Self>) -> Waker {

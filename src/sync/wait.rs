@@ -178,6 +178,11 @@ impl WaitList {
         self.0.is_empty()
     }
 
+    /// Makes room for this many, if there is memory for it.
+    pub(crate) fn make_room(&mut self, count: usize) {
+        let _ = self.0.try_reserve(count.saturating_sub(self.0.len()));
+    }
+
     pub(crate) fn add(&mut self, waker: Waker) {
         self.0.push_back(waker);
     }

@@ -109,3 +109,21 @@ fn by_option_a_failed_start_hook_breaks_the_pool() {
     assert_eq!(pool.execute(|| ()).unwrap_err().error, Error::Broken);
     assert_eq!((pool.terminate().failed, errors.get()), (3, vec!["no database".to_owned()]));
 }
+
+#[test]
+fn a_failure_declared_between_tasks_is_reported_and_spares_the_next_task() {
+    struct Failing;
+    impl std::task::Wake for Failing {
+        fn wake(self: std::sync::Arc<Self>) {
+            oxpool::fail_current(Failure::new("waker"));
+        }
+    }
+    let (errors, gate) = (Log::default(), Gate::default());
+    let pool = pool(errors.errors_of(Config::single()));
+    let [first, second, third] = [(); 3].map(|()| pool.wait_at(&gate).unwrap());
+    first.on_settled(|| oxpool::fail_current(Failure::new("callback")));
+    second.notify_when_settled(std::sync::Arc::new(Failing).into());
+    gate.open();
+    assert_eq!([first, second, third].map(|future| future.wait()), [Ok(()), Ok(()), Ok(())]);
+    assert_eq!(errors.get(), ["callback", "waker"]);
+}

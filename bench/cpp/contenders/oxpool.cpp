@@ -2,7 +2,7 @@
 #include <oxpool.h>
 
 #include "../algorithm_rows.hpp"
-#include "../queue_rows.hpp"
+#include "../option_rows.hpp"
 #include "../timer_rows.hpp"
 
 using namespace bench;
@@ -45,11 +45,12 @@ private:
 
 class Executor {
 public:
-    explicit Executor(const Shape &shape) : pool_(create(configure(shape))) {}
+    explicit Executor(const Shape &shape) : pool_(create(configure(shape))), feature_(shape.feature) {}
 
-    template <class T> void execute(T &task) {
-        auto run = [](void *arg) { static_cast<T *>(arg)->run(); };
-        expect_ok(oxpool_execute(pool_.get(), run, &task, nullptr));
+    template <class T> void execute(T &task) { execute_on(pool_, task); }
+    template <class T> void execute_in(size_t lane, T &task) { execute_on(lanes_[lane], task); }
+    void open_lanes(size_t lanes) {
+        while (lanes_.size() < lanes) lanes_.push_back(open_lane(lanes_.size()));
     }
     template <class Call> Future submit(Call &call) {
         oxpool_future_t *future = nullptr;
@@ -63,12 +64,41 @@ public:
     }
 
 private:
+    template <class T> static void execute_on(const Handle &pool, T &task) {
+        auto run = [](void *arg) { static_cast<T *>(arg)->run(); };
+        expect_ok(oxpool_execute(pool.get(), run, &task, nullptr));
+    }
+
+    Handle open_lane(size_t lane) {
+        oxpool_task_options_t *options = oxpool_task_options_new();
+        if (feature_ == "priority") expect_ok(oxpool_task_options_set_priority(options, int32_t(lane)));
+        if (feature_ == "keys") expect_ok(oxpool_task_options_set_key(options, lane));
+        if (feature_ == "expiry") {
+            expect_ok(oxpool_task_options_set_expires_after(options, OXPOOL_SECONDS(60)));
+        }
+        oxpool_t *view = nullptr;
+        expect_ok(feature_ == "group" ? oxpool_group_new(pool_.get(), &view)
+                                      : oxpool_with_options(pool_.get(), options, &view));
+        oxpool_task_options_free(options);
+        return Handle(view, oxpool_destroy);
+    }
+
+    static oxpool_config_t *unbounded(const Shape &shape) {
+        oxpool_config_t *config = oxpool_config_fixed(shape.workers);
+        expect_ok(oxpool_config_set_timing(config, shape.feature == "timing"));
+        if (shape.feature == "alarm") {
+            auto alarm = [](void *, const oxpool_stuck_task_t *) { fail("a task is stuck"); };
+            expect_ok(oxpool_config_set_on_stuck(config, OXPOOL_SECONDS(60), alarm, nullptr, nullptr));
+        }
+        return config;
+    }
+
     template <class Call> static void *invoke(void *call) {
         return reinterpret_cast<void *>((*static_cast<Call *>(call))());
     }
 
     static oxpool_config_t *configure(const Shape &shape) {
-        if (shape.when_full == WhenFull::unbounded) return oxpool_config_fixed(shape.workers);
+        if (shape.when_full == WhenFull::unbounded) return unbounded(shape);
         oxpool_config_t *config = oxpool_config_new(shape.workers, shape.workers, shape.capacity);
         bool block = shape.when_full == WhenFull::block;
         expect_ok(oxpool_config_set_rejection(config,
@@ -77,6 +107,8 @@ private:
     }
 
     Handle pool_;
+    std::string feature_;
+    std::vector<Handle> lanes_;
 };
 
 class ForkJoin {
@@ -104,7 +136,7 @@ private:
 };
 
 int main() {
-    return serve({queue_rows<Executor>(), timer_rows<Executor>(), join_rows<ForkJoin>(),
+    return serve({queue_rows<Executor>(), option_rows<Executor>(), timer_rows<Executor>(), join_rows<ForkJoin>(),
                   algorithm_rows<ForkJoin>(),
                   Rows{{"bounded", bounded<Executor>}, {"loop", loop<ForkJoin>}}});
 }

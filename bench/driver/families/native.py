@@ -32,7 +32,7 @@ def contenders() -> Iterator[Contender]:
     # The throughput collector, with a heap that need not grow; no sampling thread while idle.
     flags = ("-XX:+UseParallelGC", "-Xms1g", "-Xmn512m", "-XX:-UsePerfData")
     java = (BUILD_DIR / "jdk" / "bin" / "java", *flags, "-cp", BUILD_DIR / "classes", "Contender")
-    for kind in ("linked", "transfer", "array", "forkjoin", "scheduled"):
+    for kind in ("linked", "transfer", "array", "forkjoin", "scheduled", "priority"):
         yield Contender(f"jdk-{kind}", [*java, kind], make_target="jdk", warm_ups=3)
 
 
@@ -183,6 +183,36 @@ def algorithm_cases() -> Iterator[Case]:
         yield inside("algorithms", label, workload, params, lines, scaled)
 
 
+def feature_cases() -> Iterator[Case]:
+    def flood_with(feature: str, lanes: int) -> Params:
+        return {"submitters": 1, "workers": 2, "count": 500_000, "feature": feature, "lanes": lanes}
+
+    for row, peer, lane_counts in (
+        ("priority", "jdk-priority", (4, 100)),
+        ("keys", "asio", (1, 16, 1000)),
+    ):
+        for lanes in lane_counts:
+            yield Case(
+                row,
+                f"{lanes} in use",
+                "with_feature",
+                flood_with(row, lanes),
+                [Comparison(C, [peer], Ratio(2))],
+                budget_seconds=BUDGET_SECONDS,
+            )
+    for feature, must in (
+        ("timing", Limit(60)),
+        ("expiry", None),
+        ("group", None),
+        ("alarm", None),
+    ):
+        lines = [Comparison(C, must=must)]
+        yield Case("feature-cost", feature, "feature_cost", flood_with(feature, 1), lines)
+    of_best = Metric("percent_of_best", "%", higher_is_better=True)
+    lines = [Comparison(RUST, must=Limit(90), metric=of_best)]
+    yield Case("advice", "of a sweep", "advice", {"count": 500}, lines, warm_up=False, max_rounds=2)
+
+
 FAMILY = Family(
     contenders=list(contenders()),
     cases=[
@@ -191,5 +221,6 @@ FAMILY = Family(
         *timer_cases(),
         *fork_join_cases(),
         *algorithm_cases(),
+        *feature_cases(),
     ],
 )
