@@ -214,15 +214,21 @@ pub(crate) fn spawn(thread: PoolThread) -> io::Result<Box<dyn ThreadHandle>> {
     let own_mask = swap_signal_mask(Some(&asynchronous_signals()));
     let spawned = builder.spawn(|| thread.run());
     swap_signal_mask(Some(&own_mask));
-    Ok(Box::new(Pthread(Some(spawned?.into_pthread_t() as usize))))
+    let spawned = spawned?;
+    let _name = spawned.thread().clone();
+    Ok(Box::new(Pthread { id: Some(spawned.into_pthread_t() as usize), _name }))
 }
 
-/// A thread that has been neither joined nor detached.
-struct Pthread(Option<usize>);
+struct Pthread {
+    /// Set until the thread is joined or detached.
+    id: Option<usize>,
+    /// Freeing this before the join would look to ThreadSanitizer like a race with the thread.
+    _name: thread::Thread,
+}
 
 impl ThreadHandle for Pthread {
     fn join(&mut self, timeout: Duration) -> bool {
-        let Some(thread) = self.0 else { return true };
+        let Some(thread) = self.id else { return true };
         // The call takes wall-clock time. The pool asks again if that ends the wait early.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let until = timespec(now.saturating_add(timeout));
@@ -235,14 +241,14 @@ impl ThreadHandle for Pthread {
             }
         });
         let joined = status == 0;
-        self.0 = self.0.filter(|_| !joined);
+        self.id = self.id.filter(|_| !joined);
         joined
     }
 }
 
 impl Drop for Pthread {
     fn drop(&mut self) {
-        if let Some(thread) = self.0 {
+        if let Some(thread) = self.id {
             // SAFETY: the thread is still joinable.
             unsafe { libc::pthread_detach(thread as _) };
         }

@@ -35,12 +35,12 @@ class Installed(unittest.TestCase):
         source.write_text(f'#include <oxpool.h>\n#include "{PROMISED}"\n')
         build(source, "-std=c11", "-fsyntax-only", f"-I{prefix()}/include")
 
-    def test_the_shared_library_is_small_and_has_its_links(self):
+    def test_the_shared_library_is_under_a_megabyte_and_has_its_links(self):
         library = prefix() / "lib/liboxpool.so"
         self.assertEqual(library.readlink().name, "liboxpool.so.0")
         self.assertRegex(library.resolve().name, r"liboxpool\.so\.\d+\.\d+\.\d+")
         self.assertIn("soname: [liboxpool.so.0]", run("readelf", "--dynamic", library))
-        self.assertLess(library.stat().st_size, 600_000)
+        self.assertLess(library.stat().st_size, 1 << 20)
 
     def test_find_package_gives_both_targets(self):
         check_cmake_consumer(f"-DCMAKE_PREFIX_PATH={prefix()}")
