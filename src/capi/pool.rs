@@ -38,7 +38,9 @@ pub(super) fn with_pool(
     boundary(|| {
         // SAFETY: every export that calls this is given null or a live pool.
         let pool = unsafe { pool.as_ref() };
-        body(&required!(pool).handle.clone())
+        let handle = &required!(pool).handle;
+        handle.check_process()?;
+        body(&handle.clone())
     })
 }
 

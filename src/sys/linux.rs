@@ -100,8 +100,11 @@ pub(crate) fn fence_all_threads() -> bool {
 
 /// Runs a timed wait without the 50 us by which the kernel may otherwise delay its end.
 pub(crate) fn punctually<T>(wait: impl FnOnce() -> T) -> T {
-    // SAFETY: these calls take no pointers and affect only this thread.
-    let set_slack = |nanos: libc::c_ulong| unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, nanos) };
+    // SAFETY: these calls take no pointers and affect only this thread. The zeros are unused, but
+    // valgrind checks all five arguments.
+    let set_slack = |nanos: usize| unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, nanos, 0_usize, 0_usize, 0_usize)
+    };
     set_slack(1);
     let result = wait();
     // Zero restores the thread's default, which the threads that it starts inherit.

@@ -43,6 +43,7 @@ static void use_inherited_objects(void) {
     CHECK_EQ(oxpool_completion_queue_pop(queue, OXPOOL_FOREVER, &other, NULL),
              OXPOOL_WRONG_PROCESS);
     CHECK_EQ(oxpool_completion_queue_fd(queue, &fd), OXPOOL_WRONG_PROCESS);
+    CHECK_EQ(oxpool_group_new(pool, &pool), OXPOOL_WRONG_PROCESS);
     CHECK(!oxpool_future_cancel(future));
     oxpool_completion_queue_free(queue);
     oxpool_future_free(future);
