@@ -46,6 +46,9 @@ class Crew:
         self._handle = self._create()
         self.options.setdefault("name", self._handle.name())
         _crews.add(weakref.ref(self, _crews.discard))
+        # After joining the list, or the exit handler could miss it.
+        if _native.is_exiting():
+            self.close()
 
     def _hook_or(self, name: str, default: Function) -> Function:
         hook: Function | None = self.options.get(name)

@@ -65,7 +65,7 @@ class ThreadPoolExecutor(Pool):
             settings.setdefault("error_handler", _log_failure)
         rename = functools.partial(_name_from_zero, prefix)
         shape = ("general", core_workers, workers, queue_capacity)
-        self._adopt(Crew(shape, settings, check_callable=False, rename_worker=rename))
+        self._oxpool_adopt(Crew(shape, settings, check_callable=False, rename_worker=rename))
 
 
 def _name_from_zero(prefix: str, name: str) -> str:

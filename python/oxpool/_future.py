@@ -20,6 +20,10 @@ class Future(FutureBase[T], concurrent.futures.Future[T]):
 
     __module__ = "oxpool"
 
+    def __setattr__(self, name: str, value: object) -> None:
+        self._show_to_collector()
+        super().__setattr__(name, value)
+
 
 class FutureCondition(_thread.RLock):  # type: ignore[misc]
     """The `_condition` of a pool's future: a `threading.Condition` that costs only a lock."""

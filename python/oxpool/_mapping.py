@@ -84,7 +84,8 @@ def start(
     is_replaced = pool.submit != _native.Submitter.submit.__get__(pool)
     feeder = _native.Feeder(pool, pool.submit if is_replaced else None, function, timeout)
     window = order(is_replaced)
-    feed = map(window.add, map(feeder.submit, *iterables) if iterables else ())
+    # A chain never polls its input again once that has ended.
+    feed = itertools.chain(map(window.add, map(feeder.submit, *iterables) if iterables else ()))
     try:
         collections.deque(itertools.islice(feed, buffersize), maxlen=0)
     except (KeyboardInterrupt, TimeoutError):
@@ -102,21 +103,17 @@ def _results(
     # If the input or the pool fails, the results that are already on their way come first.
     failure: list[Exception] = []
     try:
-        for _ in _until_failure(feed, failure):
-            yield take(time_left())
         while futures:
+            try:
+                next(feed, None)
+            except Exception as error:
+                failure.append(error)
+                feed = iter(())
             yield take(time_left())
         if failure:
             raise failure.pop()
     finally:
         _cancel(window)
-
-
-def _until_failure(feed: Iterator[None], failure: list[Exception]) -> Iterator[None]:
-    try:
-        yield from feed
-    except Exception as error:
-        failure.append(error)
 
 
 def _cancel(window: Window) -> None:

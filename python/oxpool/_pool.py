@@ -1,6 +1,7 @@
 """The pool: its lifecycle, its live settings and its presets."""
 
 import sys
+import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -19,18 +20,20 @@ if TYPE_CHECKING:
 class Pool(Submitting, StdlibViews):
     """What `ThreadPool` and `ThreadPoolExecutor` share. Any thread may call any method."""
 
-    def _adopt(self, crew: Crew) -> None:
+    def _oxpool_adopt(self, crew: Crew) -> None:
         self._oxpool_crew = crew
         self._oxpool_owner = Owner(crew)
-        self._disconnect()
+        # The standard library's subclasses take it around their own bookkeeping.
+        self._shutdown_lock = threading.Lock()
+        self._oxpool_disconnect()
 
     def stats(self) -> Stats:
         """A consistent snapshot of the pool."""
-        return self._open().stats()
+        return self._oxpool_open().stats()
 
     def prestart(self) -> int:
         """Start every missing core worker, and return how many that was."""
-        return self._open().prestart()
+        return self._oxpool_open().prestart()
 
     def resize(self, core_workers: int, max_workers: int | None) -> None:
         """Set both sizes. Raising core starts a worker for each queued task, up to core."""
@@ -59,14 +62,14 @@ class Pool(Submitting, StdlibViews):
 
     def cancel_queued(self) -> int:
         """Cancel the queued tasks and do nothing else. Returns how many."""
-        return self._open().cancel_queued()
+        return self._oxpool_open().cancel_queued()
 
     def wait_idle(self, timeout: Time | None = None) -> bool:
         """Wait until every accepted task has ended, timers that are not due aside.
 
         Returns False after `timeout`. Raises RuntimeError on one of the pool's own threads.
         """
-        return self._open().wait_idle(timeout)
+        return self._oxpool_open().wait_idle(timeout)
 
     def shutdown(self, wait: bool = True, cancel_futures: bool = False) -> None:
         """Stop accepting work. Queued tasks and one-shot timers still run.
@@ -74,7 +77,7 @@ class Pool(Submitting, StdlibViews):
         With `cancel_futures` they are cancelled instead. With `wait`, this returns once the pool's
         threads have exited, and raises RuntimeError on one of those threads.
         """
-        handle, crew = self._open(), self._oxpool_crew
+        handle, crew = self._oxpool_open(), self._oxpool_crew
         crew.close()
         if cancel_futures:
             handle.cancel_queued()
@@ -88,7 +91,7 @@ class Pool(Submitting, StdlibViews):
 
         Returns the futures that it cancelled, without waiting.
         """
-        handle = self._open()
+        handle = self._oxpool_open()
         self._oxpool_crew.closed = True
         return handle.shutdown_now()
 
@@ -98,7 +101,7 @@ class Pool(Submitting, StdlibViews):
         It does not begin a shutdown. Returns False after `timeout`, and raises RuntimeError on one
         of the pool's own threads.
         """
-        return self._open().await_termination(timeout)
+        return self._oxpool_open().await_termination(timeout)
 
     async def __aenter__(self) -> "Self":
         return self
@@ -131,27 +134,28 @@ class ThreadPool(Pool):
         queue_capacity: int | None,
         **options: "Unpack[Options]",
     ) -> None:
-        self._configure(("general", core_workers, max_workers, queue_capacity), options)
+        """Make a pool, with no threads yet."""
+        self._oxpool_configure(("general", core_workers, max_workers, queue_capacity), options)
 
-    def _configure(self, shape: tuple[Any, ...], options: Mapping[str, Any]) -> "Self":
+    def _oxpool_configure(self, shape: tuple[Any, ...], options: Mapping[str, Any]) -> "Self":
         options = {"copy_context": True, "report_unread": True, **options}
-        self._adopt(Crew(shape, options, check_callable=True))
+        self._oxpool_adopt(Crew(shape, options, check_callable=True))
         return self
 
     @classmethod
     def fixed(cls, workers: int, **options: "Unpack[Options]") -> "Self":
         """A fixed number of workers and an unbounded queue."""
-        return cls.__new__(cls)._configure(("fixed", workers), options)
+        return cls.__new__(cls)._oxpool_configure(("fixed", workers), options)
 
     @classmethod
     def cached(cls, **options: "Unpack[Options]") -> "Self":
         """A worker for every task that finds none free. Idle workers leave after a minute."""
-        return cls.__new__(cls)._configure(("cached",), options)
+        return cls.__new__(cls)._oxpool_configure(("cached",), options)
 
     @classmethod
     def single(cls, **options: "Unpack[Options]") -> "Self":
         """One task at a time, in order. Its sizes, capacity and policy cannot be changed."""
-        return cls.__new__(cls)._configure(("single",), options)
+        return cls.__new__(cls)._oxpool_configure(("single",), options)
 
     @classmethod
     def scheduled(cls, workers: int, **options: "Unpack[Options]") -> "Self":
@@ -167,4 +171,4 @@ class ThreadPool(Pool):
     def fork_join(cls, parallelism: int | None = None, **options: "Unpack[Options]") -> "Self":
         """`parallelism` workers (default: one for each CPU), and spares for `blocking()`."""
         workers = _native.cpu_count() if parallelism is None else parallelism
-        return cls.__new__(cls)._configure(("fork_join", workers), options)
+        return cls.__new__(cls)._oxpool_configure(("fork_join", workers), options)

@@ -62,13 +62,17 @@ class WorkQueue:
     put_nowait = put
 
 
+def _definer(cls: type, name: str) -> type | None:
+    return next((base for base in cls.__mro__ if name in vars(base)), None)
+
+
 class StdlibViews(concurrent.futures.ThreadPoolExecutor):
     _oxpool_crew: Crew
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for step in ("_adjust_thread_count", "_initializer_failed"):
-            if getattr(cls, step) is not getattr(StdlibViews, step):
+        for step in ("_adjust_thread_count", "_initializer_failed", "prepare_context"):
+            if _definer(cls, step) is not _definer(StdlibViews, step):
                 raise TypeError(
                     f"{cls.__name__} overrides {step}, but " + _NO_SUCH_STEP.format(step)
                 )
@@ -106,12 +110,6 @@ class StdlibViews(concurrent.futures.ThreadPoolExecutor):
     def _broken(self) -> str | bool:  # type: ignore[override]
         message = "A thread initializer failed, the thread pool is not usable anymore"
         return self._oxpool_crew.broken and message
-
-    @property
-    def _shutdown_lock(self) -> threading.Lock:  # type: ignore[override]
-        """Subclasses take it around their own bookkeeping. The pool itself needs none."""
-        lock: threading.Lock = vars(self).setdefault("_oxpool_lock", threading.Lock())
-        return lock
 
     @property  # type: ignore[override]
     def _work_queue(self) -> WorkQueue:

@@ -27,16 +27,16 @@ def asyncio_support() -> Any:
 class Submitting(_native.Submitter, concurrent.futures.Executor):
     """The base of pools and views."""
 
-    # Mangled by hand, since subclasses of the standard library's executor use any plain name.
+    # Private names have a prefix, since subclasses of the stdlib's executor use any plain one.
     _oxpool_crew: Crew
 
-    def _connect(self) -> _native.Handle:
+    def _oxpool_connect(self) -> _native.Handle:
         try:
             return self._oxpool_crew.handle
         except AttributeError:
             raise RuntimeError(f"{type(self).__name__} has not called super().__init__") from None
 
-    def _block_timeout(self) -> Time | None:
+    def _oxpool_block_timeout(self) -> Time | None:
         return self._oxpool_crew.options.get("block_timeout")
 
     def with_options(self, **options: "Unpack[TaskOptions]") -> "PoolView":
@@ -88,7 +88,7 @@ class Submitting(_native.Submitter, concurrent.futures.Executor):
         handler. With `return_exceptions`, each stands in the list in place of its result.
         """
         functions = list(tasks)
-        outcomes = self._run_all(functions, timeout)
+        outcomes = self._oxpool_run_all(functions, timeout)
         failed = [
             (error, function)
             for (_, error), function in zip(outcomes, functions, strict=True)
@@ -111,9 +111,9 @@ class Submitting(_native.Submitter, concurrent.futures.Executor):
         """
         support = asyncio_support()
         loop = support.get_running_loop()
-        future = self._submit_without_waiting(fn, args, kwargs)
+        future = self._oxpool_submit_without_waiting(fn, args, kwargs)
         if future is None:
-            future = await self._submit_when_room(fn, args, kwargs)
+            future = await self._oxpool_submit_when_room(fn, args, kwargs)
         del fn, args, kwargs
         try:
             done = loop.create_future()
@@ -126,13 +126,13 @@ class Submitting(_native.Submitter, concurrent.futures.Executor):
         finally:
             del future  # Its exception's traceback holds this frame.
 
-    async def _submit_when_room(
+    async def _oxpool_submit_when_room(
         self, fn: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Future[T]:
-        limit = self._block_timeout()
+        limit = self._oxpool_block_timeout()
         future: Future[T] | None = await asyncio_support().submit_when_room(
             self,
-            functools.partial(self._submit_without_waiting, fn, args, kwargs),
+            functools.partial(self._oxpool_submit_without_waiting, fn, args, kwargs),
             None if limit is None else min(_native.to_seconds(limit, "block_timeout"), 1e9),
         )
         # The last attempt, so that the pool counts the rejection.
@@ -158,15 +158,15 @@ class PoolView(Submitting):
         self._parent = parent
         self._options = options
         self._oxpool_crew = parent._oxpool_crew
-        self._open()
+        self._oxpool_open()
 
-    def _connect(self) -> _native.Handle:
-        return self._parent._open().with_options(self._options)
+    def _oxpool_connect(self) -> _native.Handle:
+        return self._parent._oxpool_open().with_options(self._options)
 
-    def _block_timeout(self) -> Time | None:
+    def _oxpool_block_timeout(self) -> Time | None:
         if "rejection" in self._options:
             return self._options.get("block_timeout")
-        return self._parent._block_timeout()
+        return self._parent._oxpool_block_timeout()
 
 
 class Group(Submitting):
@@ -182,20 +182,20 @@ class Group(Submitting):
         self._parent = parent
         self._oxpool_crew = parent._oxpool_crew
         self._is_cancelled = False
-        self._open()
+        self._oxpool_open()
 
-    def _connect(self) -> _native.Handle:
-        handle = self._parent._open().new_group()
+    def _oxpool_connect(self) -> _native.Handle:
+        handle = self._parent._oxpool_open().new_group()
         if self._is_cancelled:
             handle.cancel_members()
         return handle
 
-    def _block_timeout(self) -> Time | None:
-        return self._parent._block_timeout()
+    def _oxpool_block_timeout(self) -> Time | None:
+        return self._parent._oxpool_block_timeout()
 
     def unfinished(self) -> int:
         """How many members have not ended."""
-        return self._open().count_members()
+        return self._oxpool_open().count_members()
 
     def cancel(self) -> int:
         """Cancel the members, ask running ones to stop, and refuse new ones with RuntimeError.
@@ -203,14 +203,14 @@ class Group(Submitting):
         Returns how many had not started.
         """
         self._is_cancelled = True
-        return self._open().cancel_members()
+        return self._oxpool_open().cancel_members()
 
     def wait(self, timeout: Time | None = None) -> bool:
         """Wait until every member has ended. A periodic timer must be cancelled first.
 
         Returns False after `timeout`, and raises RuntimeError inside a member.
         """
-        return self._open().wait_for_members(timeout)
+        return self._oxpool_open().wait_for_members(timeout)
 
     def shutdown(self, wait: bool = True, cancel_futures: bool = False) -> None:
         """`cancel` and `wait`, in an Executor's terms. The pool keeps running."""

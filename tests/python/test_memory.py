@@ -1,6 +1,5 @@
 """What is released, and when."""
 
-import concurrent.futures
 import gc
 import sys
 import threading
@@ -32,7 +31,7 @@ def test_arguments_are_released_although_the_future_is_kept(busy, gate, ending):
 def test_a_cycle_through_a_traceback_is_collected(make, failures, read):
     pool, holder = make(1, 1, None, error_handler=lambda *_: failures.append("reported")), []
     holder.append(pool.submit(fail, holder))
-    concurrent.futures.wait(holder)
+    oxpool.wait(holder)
     assert not read or holder[0].exception()
     reference = weakref.ref(holder[0])
     del holder
@@ -43,6 +42,15 @@ def test_a_cycle_through_a_traceback_is_collected(make, failures, read):
 def test_a_cycle_through_a_result_is_collected(pool):
     future = pool.submit(list)
     future.result().append(future)
+    reference = weakref.ref(future)
+    del future
+    assert is_freed(reference)
+
+
+def test_a_cycle_through_an_attribute_is_collected(pool):
+    future = pool.submit(int)
+    future.itself = future
+    future.result()
     reference = weakref.ref(future)
     del future
     assert is_freed(reference)

@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyFunction, PyTuple};
 use pyo3::{ffi, intern};
 
 use crate::future::FutureBase;
-use crate::{host, support};
+use crate::{collector, host, support};
 
 /// The usual calls keep no tuple alive, which spares memory and the collector.
 enum Arguments {
@@ -135,6 +135,7 @@ impl Task {
                 .map_err(|error| error.write_unraisable(py, None))
                 .ok()
         });
+        collector::show(future.bind(py));
         future.get().store_exception(exception, unread.map(Bound::unbind));
         Failure::with_value("a Python exception", KeptInFuture)
     }
@@ -147,6 +148,7 @@ impl Job for Task {
     fn run(&mut self) -> Result<Output, Failure> {
         let ran = host::attach(|py| match (self.call.invoke(py), &self.future) {
             (Ok(result), Some(future)) => {
+                collector::show_if_container(future.bind(py), &result);
                 future.get().store_result(result);
                 Ok(None)
             }
@@ -165,7 +167,10 @@ impl Job for Task {
         host::attach(move |py| {
             match (outcome, &self.future) {
                 (Err(Error::Failed(failure)), _) if failure.value::<KeptInFuture>().is_some() => {}
-                (Err(error), Some(future)) => future.get().store_error(py, error),
+                (Err(error), Some(future)) => {
+                    collector::show(future.bind(py));
+                    future.get().store_error(py, error);
+                }
                 _ => {}
             }
             drop(self);

@@ -15,7 +15,7 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use crate::call::Output;
-use crate::{convert, host, lock, support, waiters};
+use crate::{collector, convert, host, lock, support, waiters};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum State {
@@ -81,11 +81,13 @@ impl FutureBase {
         let class = support::get().future_type.bind(py).as_type_ptr();
         let no_args = PyTuple::empty(py);
         // SAFETY: the class derives from this one, whose `tp_new` returns an instance or null.
-        unsafe {
+        let future = unsafe {
             let new = (*class).tp_new.expect("the class has a constructor");
             let future = new(class, no_args.as_ptr(), std::ptr::null_mut());
-            Ok(Bound::from_owned_ptr_or_err(py, future)?.cast_into_unchecked())
-        }
+            Bound::from_owned_ptr_or_err(py, future)?.cast_into_unchecked()
+        };
+        collector::hide(&future);
+        Ok(future)
     }
 
     #[inline]
@@ -316,6 +318,11 @@ impl FutureBase {
         Some(self.task()?.time_left()?.as_secs_f64())
     }
 
+    /// Call this before giving the future an attribute.
+    fn _show_to_collector(slf: &Bound<'_, Self>) {
+        collector::show(slf);
+    }
+
     /// `result()` for a coroutine, where a dropped task must not look like a cancellation.
     fn _awaited_result(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         match self.task().and_then(TaskFuture::peek) {
@@ -387,12 +394,11 @@ impl FutureBase {
     }
 
     #[getter(_waiters)]
-    fn get_waiters<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn get_waiters<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         waiters::get_or_make(
-            py,
-            self,
+            slf,
             |extras| &mut extras.waiters,
-            || Ok(PyList::empty(py).into_any()),
+            || Ok(PyList::empty(slf.py()).into_any()),
         )
     }
 

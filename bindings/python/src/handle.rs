@@ -53,9 +53,6 @@ impl Handle {
         let config = config::build(&crew, shape, options)?;
         let copy_context = options.as_any().get_item("copy_context")?.is_truthy()?;
         let pool = finish(py, ThreadPool::new(config).map(ThreadPool::into_handle))?;
-        if host::is_exiting() {
-            finish(py, pool.shutdown())?;
-        }
         let generation = host::generation();
         Ok(Self { pool, copy_context, check_callable, on_unread, group: None, generation, crew })
     }

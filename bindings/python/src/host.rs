@@ -47,8 +47,9 @@ impl oxpool::host::Host for Interpreter {
             handover::released();
             (wait.0)();
             handover::claim();
+            // Here, since attaching may already run finalizers.
+            DETACHED.set(false);
         });
-        DETACHED.set(false);
     }
 
     fn interrupt_interval(&self) -> Option<Duration> {
@@ -67,11 +68,19 @@ impl oxpool::host::Host for Interpreter {
 /// is just about to wait in turn. Asking for the GIL then would cost a sleep and a wake-up.
 #[cfg(not(Py_GIL_DISABLED))]
 mod handover {
+    use std::cell::Cell;
     use std::sync::atomic::AtomicBool;
     use std::sync::atomic::Ordering::Relaxed;
     use std::time::{Duration, Instant};
 
     const PATIENCE: Duration = Duration::from_micros(4);
+    const MOST_SKIPS: u8 = 32;
+
+    thread_local! {
+        /// Spins that have failed in a row, and how many to leave out because of that.
+        static FAILURES: Cell<u8> = const { Cell::new(0) };
+        static SKIPS: Cell<u8> = const { Cell::new(0) };
+    }
 
     /// Only a hint: threads also release the GIL in ways that we do not see.
     static HELD: AtomicBool = AtomicBool::new(false);
@@ -81,11 +90,15 @@ mod handover {
     }
 
     pub(super) fn claim() {
-        if HELD.load(Relaxed) {
+        if HELD.load(Relaxed) && SKIPS.replace(SKIPS.get().saturating_sub(1)) == 0 {
             let start = Instant::now();
             while HELD.load(Relaxed) && start.elapsed() < PATIENCE {
                 std::hint::spin_loop();
             }
+            // Spinning is in vain while the holder is busy, or is waiting for this very CPU.
+            let failures = if HELD.load(Relaxed) { FAILURES.get() + 1 } else { 0 };
+            FAILURES.set(failures.min(MOST_SKIPS));
+            SKIPS.set(failures);
         }
         HELD.store(true, Relaxed);
     }
@@ -147,6 +160,8 @@ pub(crate) fn generation() -> u32 {
     FORKS.load(Relaxed)
 }
 
+/// Whether the interpreter has begun to exit.
+#[pyfunction]
 pub(crate) fn is_exiting() -> bool {
     EXITING.load(Relaxed)
 }
@@ -160,7 +175,7 @@ pub(crate) fn after_fork() {
     EXITING.store(false, Relaxed);
 }
 
-/// From now on, new pools are born shut down.
+/// Call this when the interpreter begins to exit.
 #[pyfunction]
 pub(crate) fn begin_exit() {
     EXITING.store(true, Relaxed);

@@ -6,7 +6,7 @@
 //! | `future`, `waiters` | futures, and what the standard library's `wait` needs of them |
 //! | `completion`, `mailbox` | waiting for many futures, on a thread or in an event loop |
 //! | `handle`, `config`, `hooks` | a pool's lifecycle, options, hooks and threads |
-//! | `host`, `finalization` | the interpreter's lock, its signals and its exit |
+//! | `host`, `collector`, `finalization` | the interpreter's lock, signals, collector and exit |
 //! | `convert`, `support` | values, errors, and the Python half of the package |
 //!
 //! No Python code runs under a Rust lock, and that includes dropping or allocating an object.
@@ -14,6 +14,7 @@
 #![deny(unsafe_code)]
 
 mod call;
+mod collector;
 mod completion;
 mod config;
 mod convert;
@@ -48,7 +49,7 @@ mod _native {
         future::FutureBase,
         handle::Handle,
         hooks::is_starting_a_thread,
-        host::{after_fork, begin_exit},
+        host::{after_fork, begin_exit, is_exiting},
         mailbox::Mailbox,
         submitter::{Feeder, Submitter},
         support::connect,

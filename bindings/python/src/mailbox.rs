@@ -33,10 +33,15 @@ impl Mailbox {
     }
 
     /// Wake the asyncio future `waiter` when the pool's `future` is done.
-    fn when_done(slf: &Bound<'_, Self>, future: &Bound<'_, FutureBase>, waiter: Py<PyAny>) {
+    fn when_done(
+        slf: &Bound<'_, Self>,
+        future: &Bound<'_, FutureBase>,
+        waiter: Py<PyAny>,
+    ) -> PyResult<()> {
         if let Some(task) = future.get().task() {
             task.notify_when_settled(Self::waker(slf, waiter));
         }
+        host::raise_interrupt()
     }
 
     /// Wake the asyncio future `waiter` when the pool is not full.

@@ -61,7 +61,7 @@ impl Entry {
 pub(crate) struct Submitter(Mutex<Option<Py<Handle>>>);
 
 impl Submitter {
-    /// The handle for this process, which `_connect` provides at first use and after a fork.
+    /// The handle for this process, which `_oxpool_connect` provides at first use and after a fork.
     #[inline]
     pub(crate) fn handle<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Handle>> {
         finalization::guard_this_thread();
@@ -69,7 +69,8 @@ impl Submitter {
         if let Some(handle) = known.filter(|handle| !handle.get().inherited()) {
             return Ok(handle);
         }
-        let handle = slf.call_method0(intern!(slf.py(), "_connect"))?.cast_into::<Handle>()?;
+        let handle =
+            slf.call_method0(intern!(slf.py(), "_oxpool_connect"))?.cast_into::<Handle>()?;
         let old = lock(&slf.get().0).replace(handle.clone().unbind());
         drop(old);
         Ok(handle)
@@ -271,7 +272,7 @@ impl Submitter {
     }
 
     /// For each callable, `(result, None)` or `(None, exception)`.
-    fn _run_all(
+    fn _oxpool_run_all(
         slf: &Bound<'_, Self>,
         tasks: &Object<'_>,
         timeout: Option<&Object<'_>>,
@@ -287,7 +288,7 @@ impl Submitter {
     }
 
     /// As `submit`, but None where that would wait for room or run the call on this thread.
-    fn _submit_without_waiting<'py>(
+    fn _oxpool_submit_without_waiting<'py>(
         slf: &Bound<'py, Self>,
         function: &Object<'py>,
         args: &Args<'py>,
@@ -297,11 +298,11 @@ impl Submitter {
         support::finish_timed(slf.py(), offered)
     }
 
-    fn _open<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Handle>> {
+    fn _oxpool_open<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Handle>> {
         Self::handle(slf)
     }
 
-    fn _disconnect(&self) {
+    fn _oxpool_disconnect(&self) {
         let old = lock(&self.0).take();
         drop(old);
     }
@@ -311,7 +312,7 @@ impl Submitter {
     }
 
     fn __clear__(&self) {
-        self._disconnect();
+        self._oxpool_disconnect();
     }
 }
 

@@ -11,18 +11,19 @@ use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::future::{Extras, FutureBase, State};
-use crate::{host, support};
+use crate::{collector, host, support};
 
 /// A field that is made on first use, outside the future's lock.
 pub(crate) fn get_or_make<'py>(
-    py: Python<'py>,
-    future: &FutureBase,
+    owner: &Bound<'py, FutureBase>,
     slot: fn(&mut Extras) -> &mut Option<Py<PyAny>>,
     make: impl FnOnce() -> PyResult<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    let (future, py) = (owner.get(), owner.py());
     if let Some(existing) = slot(future.fields().extras()) {
         return Ok(existing.bind(py).clone());
     }
+    collector::show(owner);
     let made = make()?;
     let kept =
         slot(future.fields().extras()).get_or_insert_with(|| made.clone().unbind()).clone_ref(py);
@@ -32,8 +33,7 @@ pub(crate) fn get_or_make<'py>(
 pub(crate) fn condition<'py>(future: &Bound<'py, FutureBase>) -> PyResult<Bound<'py, PyAny>> {
     let (this, py) = (future.get(), future.py());
     let condition = get_or_make(
-        py,
-        this,
+        future,
         |extras| &mut extras.condition,
         || {
             let condition = support::get().condition_type.bind(py).call0()?;
