@@ -47,7 +47,8 @@ public:
             detail::output_of<int64_t>(oxpool_future_time_left, future_.get()));
     }
 
-    // Calls `callback()` on the thread that ends the task, or here and now if it has ended.
+    // Calls `callback()` on the thread that ends the task, or here and now if it has ended. It
+    // should not throw, since which of the two gets the exception depends on a race.
     template <class F> void on_settled(F callback) const {
         if (is_settled()) return (void)callback();
         auto context = std::make_unique<F>(std::move(callback));
