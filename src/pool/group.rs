@@ -32,9 +32,7 @@ pub struct Group(PoolHandle);
 impl PoolHandle {
     /// A new, empty group whose members get this handle's options. Groups do not nest.
     pub fn group(&self) -> Group {
-        let mut handle = self.clone();
-        (handle.group, handle.needs_tag) = (Some(Arc::default()), true);
-        Group(handle)
+        Group(Self::new(Arc::clone(&self.engine), self.options.clone(), Some(Arc::default())))
     }
 }
 

@@ -112,7 +112,8 @@ impl PoolHandle {
     fn run_as_task(&self, run: &mut (dyn FnMut() + Send)) -> Result<(), Error> {
         // SAFETY: the task is refused, or this call lasts until it has ended.
         let run: &'static mut (dyn FnMut() + Send) = unsafe { mem::transmute(run) };
-        let mut future = future_of(|keep| self.submit_as(Kind::Entry, Once::new(run), keep), drop)?;
+        let mut future =
+            future_of(|keep| self.submit_as(Kind::Entry, Once::new(run), Some(keep)), drop)?;
         while let Err(error) = future.block(FOREVER, Interrupts::Ignored) {
             if future.cancel() {
                 return Err(error);

@@ -84,6 +84,7 @@ impl Drop for ThreadPool {
 pub struct PoolHandle {
     engine: Arc<Engine>,
     /// Whether its tasks need more than a queue slot has room for.
+    needs_cell: bool,
     needs_tag: bool,
     terms: Submission,
     options: TaskOptions,
@@ -94,15 +95,14 @@ impl PoolHandle {
     fn new(engine: Arc<Engine>, options: TaskOptions, group: Option<Arc<Members>>) -> Self {
         let TaskOptions { rejection, never_wait, never_discard, priority, key, expires_after } =
             &options;
-        let needs_tag = *never_discard
-            || priority.is_some_and(|priority| priority != 0)
+        let needs_tag = priority.is_some_and(|priority| priority != 0)
             || key.is_some()
             || expires_after.is_some()
             || group.is_some()
             || engine.observes_tasks();
         let terms =
             Submission { policy: *rejection, deadline: Deadline::NEVER, never_wait: *never_wait };
-        Self { engine, needs_tag, terms, options, group }
+        Self { engine, needs_cell: needs_tag || *never_discard, needs_tag, terms, options, group }
     }
 
     /// A handle whose submissions get these options, on top of this handle's own.

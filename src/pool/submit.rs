@@ -121,11 +121,16 @@ impl PoolHandle {
     /// As [`execute`](Self::execute).
     #[inline(always)]
     pub fn execute_job<J: Job>(&self, job: J) -> Result<(), Refused<J>> {
-        if self.needs_tag {
-            return self.submit_tagged(Kind::Task, job, None::<fn(_)>);
+        if self.needs_cell {
+            return self.execute_in_cell(job);
         }
         // SAFETY: the task is made from a `J`.
         unsafe { give_back(self.engine.submit(Task::bare(job)?, &self.terms)) }
+    }
+
+    #[inline(never)]
+    fn execute_in_cell<J: Job>(&self, job: J) -> Result<(), Refused<J>> {
+        self.submit_as(Kind::Task, job, None::<fn(_)>)
     }
 
     /// As [`submit`](Self::submit).
@@ -135,7 +140,7 @@ impl PoolHandle {
         job: J,
         publish: impl FnOnce(TaskFuture<J::Output>),
     ) -> Result<(), Refused<J>> {
-        self.submit_as(Kind::Task, job, publish)
+        self.submit_as(Kind::Task, job, Some(publish))
     }
 
     #[inline(always)]
@@ -143,12 +148,13 @@ impl PoolHandle {
         &self,
         kind: Kind,
         job: J,
-        publish: impl FnOnce(TaskFuture<J::Output>),
+        publish: Option<impl FnOnce(TaskFuture<J::Output>)>,
     ) -> Result<(), Refused<J>> {
+        let kind = if self.options.never_discard { Kind::Entry } else { kind };
         if self.needs_tag {
-            return self.submit_tagged(kind, job, Some(publish));
+            return self.submit_tagged(kind, job, publish);
         }
-        let cell = self.new_cell(job, kind, (), (), Some(publish))?;
+        let cell = self.new_cell(job, kind, (), (), publish)?;
         // SAFETY: the task is made from a `J`.
         unsafe { give_back(self.engine.submit(Task::Cell(cell), &self.terms)) }
     }
@@ -160,7 +166,6 @@ impl PoolHandle {
         job: J,
         publish: Option<impl FnOnce(TaskFuture<J::Output>)>,
     ) -> Result<(), Refused<J>> {
-        let kind = if self.options.never_discard { Kind::Entry } else { kind };
         let is_timed = self.options.expires_after.is_some() || self.engine.times_tasks();
         let tag = self.new_tag(if is_timed { self.engine.now() } else { 0 });
         let cell = self.new_cell(job, kind, (), tag, publish)?;
