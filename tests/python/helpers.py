@@ -1,6 +1,7 @@
 """Gates, conditions and child interpreters. Nothing here judges speed."""
 
 import contextlib
+import gc
 import subprocess
 import sys
 import textwrap
@@ -59,6 +60,12 @@ class Failures(list):
 
 class Token:
     """Something to refer to weakly."""
+
+
+def is_freed(reference):
+    # Without the GIL, an object whose maker is asleep is only freed by a collection.
+    gc.collect()
+    return reference() is None
 
 
 def fail(*args):

@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 import oxpool
-from helpers import Gate, Token, fail, until
+from helpers import Gate, Token, fail, is_freed
 
 either = pytest.mark.parametrize("form", ["map", "map_unordered"])
 
@@ -102,4 +102,4 @@ def test_a_failure_cancels_the_rest(make, form):
 def test_a_yielded_result_is_not_kept(pool, form):
     results = getattr(pool, form)(lambda _: Token(), range(3))
     reference = weakref.ref(next(results))
-    until(lambda: reference() is None)
+    assert is_freed(reference)

@@ -8,12 +8,7 @@ import weakref
 import pytest
 
 import oxpool
-from helpers import PATIENCE, Token, fail, run_child, until
-
-
-def is_freed(reference):
-    gc.collect()
-    return reference() is None
+from helpers import PATIENCE, Token, fail, is_freed, run_child, until
 
 
 @pytest.mark.parametrize("ending", ["run", "cancel"])
