@@ -1,6 +1,5 @@
 """Everything that the native module calls or raises, under the names that it uses."""
 
-import concurrent.futures.thread
 import logging
 import threading
 from concurrent.futures import CancelledError, InvalidStateError, TimeoutError
@@ -13,9 +12,10 @@ from ._crew import Crew
 from ._errors import DiscardedError, ExpiredError, RejectedError, UnreadFailure
 from ._future import Future, FutureCondition
 from ._stats import Percentiles, Stats, TaskTimes
-from ._tracing import StdlibExecutor, trace
+from ._tracing import UNPATCHED_CODE, StdlibExecutor, trace
 
 __all__ = [
+    "UNPATCHED_CODE",
     "BrokenThreadPool",
     "CancelledError",
     "DiscardedError",
@@ -33,8 +33,6 @@ __all__ = [
     "UnreadFailure",
     "trace",
 ]
-
-STDLIB_GLOBALS = vars(concurrent.futures.thread)
 
 
 def checkpoint() -> None:

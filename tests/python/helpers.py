@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 30
 """Seconds after which a wait counts as a hang."""
+USUAL_IMPORTS = "import gc, os, signal, sys, threading, time, oxpool\n"
 HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
 
 
@@ -73,9 +74,7 @@ def fail(*args):
 
 
 @contextlib.contextmanager
-def child(source, *flags):
-    """A fresh interpreter that has the usual modules imported."""
-    prelude = "import gc, os, signal, sys, threading, time, oxpool\n"
+def child(source, *flags, prelude=USUAL_IMPORTS):
     command = [sys.executable, "-u", *flags, "-c", prelude + textwrap.dedent(source)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
@@ -85,9 +84,9 @@ def child(source, *flags):
             process.kill()
 
 
-def run_child(source, *flags, timeout=PATIENCE):
+def run_child(source, *flags, timeout=PATIENCE, **options):
     """The words that it printed. It must exit cleanly, with nothing on stderr."""
-    with child(source, *flags) as process:
+    with child(source, *flags, **options) as process:
         output, errors = process.communicate(timeout=timeout)
     assert (process.returncode, errors) == (0, ""), output + errors
     return output.split()

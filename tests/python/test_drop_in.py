@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import oxpool
-from helpers import PATIENCE
+from helpers import PATIENCE, run_child
 from oxpool import ThreadPoolExecutor
 
 Stdlib = concurrent.futures.ThreadPoolExecutor
@@ -94,8 +94,9 @@ def test_what_cannot_work_is_a_clear_error(pool):
         pool._work_queue.put(object())
 
 
-def test_a_patch_of_the_stdlibs_submit_sees_calls_and_outcomes(pool, monkeypatch):
-    original, outcomes = Stdlib.submit, []
+def test_a_patch_of_the_stdlibs_submit_sees_calls_and_outcomes(make, monkeypatch):
+    original, outcomes, hooked = Stdlib.submit, [], []
+    pool = make(2, 2, None, before_task=hooked.append)
 
     def submit(self, fn, /, *args):
         future = original(self, lambda: ("traced", fn(*args)))
@@ -107,6 +108,26 @@ def test_a_patch_of_the_stdlibs_submit_sees_calls_and_outcomes(pool, monkeypatch
     assert list(pool.map(abs, [-2])) == [("traced", 2)]
     pool.wait_idle()
     assert sorted(outcomes) == [("traced", 1), ("traced", 2)]
+    assert hooked == [abs, abs]
+
+
+@pytest.mark.parametrize("order", ["patch(); import oxpool", "import oxpool; patch()"])
+def test_so_does_a_patch_that_swaps_its_code(order):
+    source = f"""
+        import concurrent.futures.thread as thread, types
+        def patch():
+            submit = thread.ThreadPoolExecutor.submit
+            thread.original = types.FunctionType(submit.__code__, vars(thread))
+            submit.__code__ = (lambda self, fn: original(self, lambda: "traced")).__code__
+        {order}
+        print(oxpool.ThreadPoolExecutor().submit(str).result())
+    """
+    assert run_child(source, prelude="") == ["traced"]
+
+
+def test_nothing_passes_through_the_stdlibs_submit_otherwise(pool, monkeypatch):
+    monkeypatch.setattr("concurrent.futures.thread._WorkItem", None)
+    assert pool.submit(abs, -1).result() == 1
 
 
 REPLACE_EXECUTOR = """

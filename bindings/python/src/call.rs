@@ -16,6 +16,8 @@ enum Arguments {
     Zero,
     One(Py<PyAny>),
     Many(Py<PyTuple>, Option<Py<PyDict>>),
+    /// `(fn, args, kwargs)` as a tracing library rewrote them. Hooks still see the user's function.
+    Traced(Py<PyTuple>),
 }
 
 pub(crate) struct Call {
@@ -47,9 +49,14 @@ impl Call {
         Ok(Self { function: function.clone().unbind(), arguments, context })
     }
 
+    pub(crate) fn traced_as(self, parts: Bound<'_, PyTuple>) -> Self {
+        Self { arguments: Arguments::Traced(parts.unbind()), ..self }
+    }
+
     /// The function and its arguments, as `(fn, args, kwargs)`.
     pub(crate) fn parts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let (args, kwargs) = match &self.arguments {
+            Arguments::Traced(parts) => return Ok(parts.bind(py).clone()),
             Arguments::Zero => (PyTuple::empty(py), None),
             Arguments::One(only) => (PyTuple::new(py, [only])?, None),
             Arguments::Many(args, kwargs) => (args.bind(py).clone(), kwargs.as_ref()),
@@ -77,6 +84,11 @@ impl Call {
     #[inline]
     fn invoke_here(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         match &self.arguments {
+            Arguments::Traced(parts) => {
+                let (function, args, kwargs): (Py<PyAny>, Bound<'_, PyTuple>, Bound<'_, PyDict>) =
+                    parts.extract(py)?;
+                function.call(py, args, Some(&kwargs))
+            }
             Arguments::Zero => self.function.call0(py),
             Arguments::One(only) => self.function.call1(py, (only,)),
             Arguments::Many(args, kwargs) => {
@@ -86,14 +98,14 @@ impl Call {
     }
 }
 
-/// Whether a tracing library has wrapped the standard library's `submit`.
+/// Whether a tracing library has replaced the standard library's `submit`, or its code.
 #[inline]
 pub(crate) fn stdlib_submit_is_patched(py: Python<'_>) -> PyResult<bool> {
     let support = support::get();
     let submit = support.stdlib_executor.bind(py).getattr(intern!(py, "submit"))?;
     Ok(!submit.is_exact_instance_of::<PyFunction>()
         // SAFETY: it is a function.
-        || unsafe { ffi::PyFunction_GetGlobals(submit.as_ptr()) } != support.stdlib_globals.as_ptr())
+        || unsafe { ffi::PyFunction_GetCode(submit.as_ptr()) } != support.unpatched_code.as_ptr())
 }
 
 /// Marks a failure whose exception is in the task's future. The collector cannot see into the

@@ -87,13 +87,13 @@ impl Submitter {
         if handle.check_callable {
             convert::callable(function, "fn")?;
         }
+        let call = Call::new(function, args, kwargs, handle.copy_context)?;
         if !stdlib_submit_is_patched(args.py())? {
-            return Ok((Call::new(function, args, kwargs, handle.copy_context)?, None));
+            return Ok((call, None));
         }
-        let traced = support::call(args.py(), "trace", (function, args, kwargs))?;
-        let (function, args, kwargs, relay): (Object<'_>, Args<'_>, Bound<'_, PyDict>, _) =
-            traced.extract()?;
-        Ok((Call::new(&function, &args, Some(&kwargs), handle.copy_context)?, relay))
+        let (parts, relay) =
+            support::call(args.py(), "trace", (function, args, kwargs))?.extract()?;
+        Ok((call.traced_as(parts), relay))
     }
 
     /// The inner error is the core's refusal.

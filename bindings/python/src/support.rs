@@ -16,7 +16,7 @@ pub(crate) struct Support {
     pub(crate) future_type: Py<PyType>,
     pub(crate) condition_type: Py<PyAny>,
     pub(crate) stdlib_executor: Py<PyType>,
-    pub(crate) stdlib_globals: Py<PyAny>,
+    pub(crate) unpatched_code: Py<PyAny>,
     pub(crate) checkpoint: Py<PyAny>,
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn connect(module: Bound<'_, PyModule>, main_thread: u64) -> PyResult
         future_type: module.getattr("Future")?.cast_into()?.unbind(),
         condition_type: module.getattr("FutureCondition")?.unbind(),
         stdlib_executor: module.getattr("StdlibExecutor")?.cast_into()?.unbind(),
-        stdlib_globals: module.getattr("STDLIB_GLOBALS")?.unbind(),
+        unpatched_code: module.getattr("UNPATCHED_CODE")?.unbind(),
         checkpoint: module.getattr("checkpoint")?.unbind(),
         module: module.unbind(),
     });
