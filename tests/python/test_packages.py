@@ -69,11 +69,18 @@ def test_tqdm(executor, monkeypatch):
     tqdm = pytest.importorskip("tqdm")
     from tqdm.contrib.concurrent import thread_map
 
-    bars = io.StringIO(), io.StringIO()
-    assert all(tqdm.tqdm(executor.map(on_our_worker, range(50)), total=50, file=bars[0]))
+    output, updates = io.StringIO(), []
+    assert all(tqdm.tqdm(executor.map(on_our_worker, range(50)), total=50, file=output))
+    assert "50/50" in output.getvalue()
+
+    # thread_map updates from done-callbacks, which may come after it has closed its bar.
+    class Counting(tqdm.tqdm):
+        def update(self, n=1):
+            updates.append(n)
+
     monkeypatch.setattr("concurrent.futures.ThreadPoolExecutor", lambda **_: executor)
-    assert thread_map(on_our_worker, range(50), file=bars[1]) == [True] * 50
-    assert all("50/50" in bar.getvalue() for bar in bars)
+    assert thread_map(on_our_worker, range(50), tqdm_class=Counting, file=output) == [True] * 50
+    assert sum(updates) == 50
 
 
 def test_requests_futures(executor):
