@@ -144,7 +144,7 @@ fn submit_at_random(pool: &PoolHandle, ledger: &Arc<Ledger>, mut random: Random)
                 .priority(random.pick(&[-1, 1, 2]))
                 .expires_after(random.pick(&[20 * MICRO, HOUR]));
         }
-        let view = if !is_plain && random.one_in(4) { &*group } else { pool }.with_options(options);
+        let view = if !is_plain && random.one_in(4) { &group } else { pool }.with_options(options);
         let mut job = Chore {
             ledger: ledger.clone(),
             pool: pool.clone(),

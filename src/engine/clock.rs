@@ -2,6 +2,10 @@
 //!
 //! The clock thread only moves timers from `pending` to `due`, where workers find them. Since it
 //! runs no task, a timer is noticed on time whatever the workers are doing.
+//!
+//! Waking the clock and then a worker would make a run late by two wake-ups. So the clock rouses a
+//! sleeping worker shortly before, and that worker sleeps the rest of the way itself. The clock
+//! then only stands by in case the worker finds other work.
 
 use std::task::Waker;
 use std::time::Duration;
@@ -13,14 +17,21 @@ use crate::task::{CellRef, Kind, Place, Task};
 use crate::timer::{TimerHeap, Timing, nanos, next_due};
 use crate::{Error, Refused, State, host, sys};
 
+/// How long before a due time a worker takes over the wait. It covers two slow wake-ups.
+const LEAD: u64 = 150_000;
+/// How long after a due time the clock checks on that worker.
+const GRACE: u64 = 50_000;
+
 #[derive(Default)]
 pub(super) struct Timers {
     pub(super) pending: TimerHeap,
     pub(super) due: TimerHeap,
     pub(super) queues_turn: bool,
     pub(super) clock: Option<Waker>,
-    /// The clock looks at `pending` again no later than this.
+    /// The due time that the clock is waiting for.
     clock_wakes_at: u64,
+    /// The due time for which a worker has last gone to sleep.
+    awaited: u64,
     last_sequence: u32,
 }
 
@@ -160,12 +171,10 @@ impl Engine {
                 if locked.control.state >= State::Tidying {
                     return;
                 }
-                locked.promote_due_timers();
-                let next = locked.control.timers.pending.next_due();
-                locked.control.timers.clock_wakes_at = next.unwrap_or(u64::MAX);
+                let alarm = locked.tick(self.now());
                 drop(locked);
                 sys::punctually(|| {
-                    parker.park(next.map_or(Deadline::NEVER, |at| self.deadline_at(at)))
+                    parker.park(alarm.map_or(Deadline::NEVER, |at| self.deadline_at(at)))
                 });
             }
         });
@@ -173,6 +182,33 @@ impl Engine {
 }
 
 impl Locked<'_> {
+    /// One turn of the clock. Returns when it must next wake.
+    fn tick(&mut self, now: u64) -> Option<u64> {
+        self.promote_timers(now);
+        let next = self.control.timers.pending.next_due();
+        self.control.timers.clock_wakes_at = next.unwrap_or(u64::MAX);
+        let due = next?;
+        if due - now > LEAD {
+            return Some(due - LEAD);
+        }
+        if self.control.timers.awaited == due {
+            return Some(due + GRACE);
+        }
+        let roused = self.engine.call_searcher(&mut self.control);
+        let grace = if roused.is_some() { GRACE } else { 0 };
+        self.after.wake_all(roused);
+        Some(due + grace)
+    }
+
+    /// The due time that a worker about to sleep should wake for, if one is near.
+    pub(super) fn take_over_from_clock(&mut self) -> Option<Deadline> {
+        let timers = &mut self.control.timers;
+        let is_near = |due: &u64| due.saturating_sub(self.engine.now()) <= LEAD;
+        timers.awaited =
+            timers.pending.next_due().filter(|&due| due != timers.awaited).filter(is_near)?;
+        Some(self.engine.deadline_at(timers.awaited))
+    }
+
     /// Makes the timers that are due at `now` runnable.
     pub(super) fn promote_timers(&mut self, now: u64) {
         while let Some(cell) = self.control.timers.pending.pop_due(now) {

@@ -10,7 +10,7 @@ use super::{Engine, Frame, Locked};
 use crate::metrics::Total;
 use crate::sync::{Deadline, Parker, Patience, pause};
 use crate::task::{CellRef, Sealed, Task};
-use crate::{Error, host};
+use crate::{Error, host, sys};
 
 /// How long a worker that has caught up with a submitter leaves it alone, in pauses. Taking each
 /// task as it comes would pull the inbox's cache line away on every push.
@@ -251,16 +251,21 @@ impl Worker<'_> {
         }
         let may_retire = locked.control.idle_workers_may_retire();
         self.idle_since = may_retire.then(|| self.idle_since.unwrap_or_else(Instant::now));
-        let deadline = self.retires_at(&locked);
+        let (retires, timer) = (self.retires_at(&locked), locked.take_over_from_clock());
         locked.fifo().release_buffers();
         locked.stop_searching();
         locked.control.crew.sleepers.add(self.parker.waker());
         drop(locked);
 
-        if !self.parker.park(deadline) {
+        let woken = match timer {
+            Some(timer) => sys::punctually(|| self.parker.park(timer.min(retires))),
+            None => self.parker.park(retires),
+        };
+        if !woken {
             let mut locked = engine.lock();
             if locked.control.crew.sleepers.remove(&self.parker.waker()) {
-                return locked.begin_searching(false);
+                locked.begin_searching(false);
+                return locked.promote_due_timers();
             }
             drop(locked);
             self.parker.park(Deadline::NEVER);
