@@ -54,7 +54,7 @@ $(OUT)/bin/onetbb: LIBRARY_FLAGS = -ltbb
 $(OUT)/bin/glib: LIBRARY_FLAGS = $(shell pkg-config --cflags --libs glib-2.0)
 $(OXPOOL_FRONTS): LIBRARY_FLAGS = -I$(ROOT)/include $(LIBRARY) -Wl,-rpath,$(OUT)
 $(OXPOOL_FRONTS): $(ROOT)/include/oxpool.h | $(OUT)/liboxpool.so.0
-$(OUT)/bin/oxpool-cpp: $(ROOT)/include/oxpool.hpp
+$(OUT)/bin/oxpool-cpp: $(ROOT)/include/oxpool.hpp $(wildcard $(ROOT)/include/oxpool/*.hpp)
 
 # The loader asks for the SONAME, which cargo does not create.
 $(OUT)/liboxpool.so.0: FORCE | $(OUT)

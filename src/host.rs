@@ -11,6 +11,9 @@ pub trait Host: Sync {
     /// `wait`, but the thread factory, [`Job::end`](crate::Job::end) and the hooks may.
     fn detached(&self, wait: &mut dyn FnMut());
 
+    /// Whether that lock keeps a worker from running beside a submitter.
+    fn has_global_lock(&self) -> bool;
+
     /// How often a wait on this thread should call [`interrupted`](Self::interrupted), if at all.
     fn interrupt_interval(&self) -> Option<Duration>;
 
@@ -29,6 +32,11 @@ pub fn install(host: &'static dyn Host) {
 #[inline]
 pub(crate) fn installed() -> Option<&'static dyn Host> {
     HOST.get().copied()
+}
+
+#[inline]
+pub(crate) fn has_global_lock() -> bool {
+    installed().is_some_and(Host::has_global_lock)
 }
 
 #[inline]

@@ -26,7 +26,8 @@ struct Runnable {
     virtual ~Runnable() = default;
 };
 
-template <class Body> struct Task final : Runnable {
+// Workers read it, so it must not share a cache line with the submitter's variables.
+template <class Body> struct alignas(128) Task final : Runnable {
     explicit Task(Body body) : body(body) {}
     void run() override { body(); }
     Body body;

@@ -74,10 +74,11 @@ template <class Pool> Metrics small_work(const Request &request) {
 template <class Pool> Metrics futures(const Request &request) {
     size_t count = request.number("count"), sum = 0;
     Tally tally;
-    auto call = [&]() -> uintptr_t {
+    Task padded([&]() -> uintptr_t {
         tally.count();
         return 1;
-    };
+    });
+    auto &call = padded.body;
     Started<Pool> pool({request.number("workers")});
     std::vector<decltype(pool->submit(call))> pending;
     pending.reserve(count);

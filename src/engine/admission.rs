@@ -1,11 +1,12 @@
 //! Where a new task goes. `rejection.rs` takes over when the pool is full.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::{Control, Engine, Locked};
 use crate::sync::{Deadline, MutexGuard};
 use crate::task::{CellRef, Task};
-use crate::{Error, Growth, Policy, Refused, State};
+use crate::{Error, Growth, Policy, Refused, State, host};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Route {
@@ -136,7 +137,7 @@ impl Engine {
         }
         let mut control = self.control.lock();
         let route = self.route(&mut control);
-        if route != Route::Queue || !control.inbox.reserve() {
+        if route != Route::Queue || !control.inbox.has_space() {
             return self.admit(control, route, task, terms);
         }
         control.inbox.push(task);
@@ -177,6 +178,7 @@ impl Engine {
     }
 
     fn enqueue(&self, mut control: MutexGuard<'_, Control>, task: Task) -> Admitted {
+        let should_yield = control.inbox.calls_for_yield() && !host::has_global_lock();
         if !control.reserve_for(&task) {
             return Err(Refused { error: Error::NoMemory, task });
         }
@@ -187,8 +189,20 @@ impl Engine {
                 self.dispatch.lock().needs_attention = true;
             }
             self.announce_task(control, true);
+            if should_yield {
+                self.yield_to_workers();
+            }
         }
         Ok(())
+    }
+
+    #[cold]
+    fn yield_to_workers(&self) {
+        let slow = Deadline::after(Duration::from_millis(1));
+        std::thread::yield_now();
+        if slow.has_passed() {
+            self.control.lock().inbox.note_slow_yield();
+        }
     }
 
     /// Unlocks, and sees to it that a free worker comes for the task that was just queued.

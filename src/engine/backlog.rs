@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::admission::Route;
-use super::{Control, Engine, Locked};
+use super::{Control, Dispatch, Engine, Locked};
 use crate::queue::Fifo;
 use crate::task::{CellRef, Kind, Place, Tag, Task};
 use crate::timer::Timing;
@@ -86,6 +86,12 @@ impl Control {
 }
 
 impl Engine {
+    #[inline(always)]
+    pub(super) fn publish_balance(&self, dispatch: &mut Dispatch) {
+        dispatch.published_balance = dispatch.outlet.balance();
+        self.outlet_balance.store(dispatch.published_balance, Relaxed);
+    }
+
     /// Releases the key of a task that has ended on a thread which will not take the next one.
     pub(super) fn release_key(&self, tag: Option<&Tag>) {
         if let Some(tag) =
@@ -119,8 +125,8 @@ impl Locked<'_> {
     pub(super) fn publish_length(&mut self) {
         let balance = self.dispatch.outlet.balance();
         self.control.outlet_bound = balance.wrapping_add(self.control.ranked_tasks());
-        if std::mem::replace(&mut self.dispatch.published_balance, balance) != balance {
-            self.engine.outlet_balance.store(balance, Relaxed);
+        if self.dispatch.published_balance != balance {
+            self.engine.publish_balance(&mut self.dispatch);
         }
     }
 
@@ -168,17 +174,13 @@ impl Locked<'_> {
 
     /// Takes a task out of turn, if it is waiting.
     pub(super) fn withdraw(&mut self, cell: &CellRef) -> Option<Task> {
-        let heap = match cell.place() {
-            Place::Fifo => return Some(self.fifo().withdraw(cell)),
-            Place::Level | Place::BehindKey => {
-                return self.control.ranked.remove(cell).map(Task::Cell);
-            }
-            Place::PendingTimers => &mut self.control.timers.pending,
-            Place::DueTimers => &mut self.control.timers.due,
-            Place::Nowhere | Place::Withdrawn | Place::Deque => return None,
-        };
-        cell.move_to(Place::Nowhere);
-        Some(Task::Cell(heap.remove(cell)))
+        match cell.place() {
+            Place::Fifo => Some(self.fifo().withdraw(cell)),
+            Place::Level | Place::BehindKey => self.control.ranked.remove(cell).map(Task::Cell),
+            Place::PendingTimers => Some(self.control.timers.withdraw_pending(cell)),
+            Place::DueTimers => Some(self.control.timers.withdraw_due(cell)),
+            Place::Nowhere | Place::Withdrawn | Place::Deque => None,
+        }
     }
 
     /// The runnable task that this one waits behind, or itself if it is runnable.

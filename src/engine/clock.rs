@@ -49,6 +49,14 @@ impl Timers {
         })?
     }
 
+    pub(super) fn withdraw_pending(&mut self, cell: &CellRef) -> Task {
+        leaving(self.pending.remove(cell))
+    }
+
+    pub(super) fn withdraw_due(&mut self, cell: &CellRef) -> Task {
+        leaving(self.due.remove(cell))
+    }
+
     pub(super) fn take_due(&mut self) -> Option<Task> {
         self.due.pop().map(leaving)
     }

@@ -2,7 +2,7 @@
 
 use super::{Engine, Frame, Locked};
 use crate::metrics::Total;
-use crate::task::{CellRef, Sealed, Task};
+use crate::task::{Bare, CellRef, Place, Sealed, Task};
 use crate::{Error, Failure, Outcome, State};
 
 /// What is left to do for a task whose user code is over. A periodic timer that goes on leaves
@@ -19,14 +19,29 @@ impl Engine {
         if task.tag().is_some() { self.run_tagged(frame, task) } else { self.run_now(frame, task) }
     }
 
+    /// What [`run`](Self::run) comes to for a bare task in a pool without task hooks. It leaves the
+    /// task where it is, since moving it about would cost more than all the rest.
+    #[inline(always)]
+    pub(super) fn run_in_place(&self, frame: &Frame, task: &mut Bare) -> Total {
+        let result = frame.call(|| task.run());
+        if let Err(failure) = result {
+            return self.fail_in_place(frame, task, failure);
+        }
+        frame.guard(|| task.end(Ok(())));
+        Total::Completed
+    }
+
+    #[cold]
+    fn fail_in_place(&self, frame: &Frame, task: &mut Bare, failure: Failure) -> Total {
+        self.end_reporting(frame, Task::Bare(task.take()), Err(&Error::Failed(failure)));
+        Total::Failed
+    }
+
     /// Runs the hooks, the body and the job's `end`.
     #[inline(always)]
     pub(super) fn run_now(&self, frame: &Frame, mut task: Task) -> Ended {
         frame.set_cell(task.cell());
-        if frame.has_failed() {
-            // A waker declared it between two tasks. It is not this task's.
-            frame.guard(|| ());
-        }
+        frame.report_stray_failure();
         if let Some(hook) = &self.hooks.before_task {
             frame.guard(|| hook(task.info()));
         }
@@ -94,7 +109,7 @@ impl Engine {
 
     /// Settles the future of a task that has ended, on a thread that stays busy for it.
     pub(super) fn settle(&self, frame: &Frame, cell: Option<CellRef>) {
-        if let Some(cell) = cell {
+        if let Some(Err(cell)) = cell.map(CellRef::settle_quietly) {
             self.release_key(cell.tag());
             self.settle_with_callbacks(frame, cell.seal());
         }
@@ -156,7 +171,18 @@ impl Engine {
 
     /// Ends the task now if it is waiting. Otherwise asks it to stop, and returns false.
     pub(crate) fn cancel(&self, cell: &CellRef) -> bool {
-        let mut locked = self.lock();
+        let mut control = self.control.lock();
+        // The usual fate of a timeout. Nothing else in a running pool depends on it.
+        if cell.place() == Place::PendingTimers && control.state == State::Running {
+            let timer = control.timers.withdraw_pending(cell);
+            control.tally.add(Total::Cancelled, 1);
+            control.outsiders += 1;
+            drop(control);
+            self.end_unrun(timer, &Error::Cancelled);
+            self.leave_as_outsider(None);
+            return true;
+        }
+        let mut locked = Locked::new(self, control);
         if cell.claim_fork() {
             locked.give_up_all([Task::Cell(cell.clone())], 0, &Error::Cancelled).finish();
         } else if let Some(task) = locked.withdraw(cell) {

@@ -128,10 +128,18 @@ impl Engine {
 }
 
 impl Frame {
+    /// # Safety
+    /// The reference is not kept after the calling function has returned.
+    #[inline(always)]
+    pub(crate) unsafe fn current<'a>() -> Option<&'a Frame> {
+        // SAFETY: a frame is current only while it is alive, further up this stack.
+        unsafe { CURRENT.with(Cell::get).as_ref() }
+    }
+
     #[inline(always)]
     pub(crate) fn with_current<T>(code: impl FnOnce(Option<&Frame>) -> T) -> T {
-        // SAFETY: a frame is current only while it is alive, further up this stack.
-        code(unsafe { CURRENT.with(Cell::get).as_ref() })
+        // SAFETY: the closure cannot keep it.
+        code(unsafe { Self::current() })
     }
 
     /// This frame and those around it.
@@ -312,6 +320,12 @@ impl Frame {
         if self.has_failed() { self.failure.take() } else { None }
     }
 
+    /// The value, or else the failure that was declared while it was computed.
+    #[inline(always)]
+    pub(crate) fn outcome<T>(&self, value: T) -> Result<T, Error> {
+        self.take_failure().map_or(Ok(value), |failure| Err(Error::Failed(failure)))
+    }
+
     /// Runs user code, which may fail by returning an error, by panicking or through
     /// [`fail`](Self::fail).
     #[inline(always)]
@@ -322,6 +336,12 @@ impl Frame {
             self.engine().hooks.error_handler.report(&other, None);
         }
         Err(declared)
+    }
+
+    /// Reports what a waker declared between two tasks, so that it is not taken for the next one's.
+    #[inline(always)]
+    pub(super) fn report_stray_failure(&self) {
+        self.guard(|| ());
     }
 
     /// Runs user code whose failure goes to the error handler.

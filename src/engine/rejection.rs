@@ -10,8 +10,11 @@ use crate::sync::{Deadline, Interrupts, MutexGuard, Parker, Patience, wait_slice
 use crate::task::{CellRef, Kind, Task};
 use crate::{Error, FOREVER, Policy, Refused};
 
-/// Pauses between a blocked submitter's attempts, so that it finds room for many tasks at once.
-const RETRY_GAP: u32 = 48;
+/// Pauses between a blocked submitter's attempts: about as long as workers take to empty a third of
+/// the queue at full speed. Each attempt takes a cache line from them.
+fn retry_gap(capacity: usize) -> u32 {
+    (capacity / 8).clamp(2, 128) as u32
+}
 
 impl Engine {
     /// Whenever this has to unlock, it tries admission again afterwards.
@@ -50,9 +53,10 @@ impl Engine {
                     }
                     Policy::Block { timeout } => {
                         may_have_expired = control.has_expiring_tasks;
+                        let gap = retry_gap(control.limits.capacity);
                         drop(control);
                         let wait = wait.get_or_insert_with(|| RoomWait::new(self, timeout));
-                        match wait.wait(task.cell(), terms.deadline) {
+                        match wait.wait(task.cell(), gap, terms.deadline) {
                             Ok(()) => {}
                             Err(Error::Rejected) => chosen = Some(Policy::Abort),
                             Err(error) => return Err(Refused { error, task }),
@@ -199,11 +203,11 @@ impl<'a> RoomWait<'a> {
     }
 
     /// Returns when it is worth trying again. The policy's timeout is `Rejected`.
-    fn wait(&mut self, cell: Option<&CellRef>, deadline: Deadline) -> Result<(), Error> {
+    fn wait(&mut self, cell: Option<&CellRef>, gap: u32, deadline: Deadline) -> Result<(), Error> {
         let engine = self.engine;
         let has_room = || engine.route_for(&mut engine.control.lock(), cell) != Route::Full;
         let waited = wait_sliced(deadline.min(self.gives_up), Interrupts::Allowed, |slice| {
-            (self.patience.spin_with_gap(slice, RETRY_GAP, has_room) || self.sleep(cell, slice))
+            (self.patience.spin_with_gap(slice, gap, has_room) || self.sleep(cell, slice))
                 .then_some(())
         });
         match waited {

@@ -1,20 +1,29 @@
 //! The life of a worker. `idle.rs` says why it never sleeps through work.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::ending::Ended;
 use super::forks::{Deques, Fork};
 use super::{Engine, Frame, Locked};
 use crate::metrics::Total;
+use crate::queue::CHUNK;
 use crate::sync::{Deadline, Parker, Patience, pause};
-use crate::task::{CellRef, Sealed, Task};
+use crate::task::{Bare, CellRef, Sealed, Task};
 use crate::{Error, host, sys};
 
-/// How long a worker that has caught up with a submitter leaves it alone, in pauses. Taking each
-/// task as it comes would pull the inbox's cache line away on every push.
-const STREAM_GAP: u32 = 64;
+/// The pauses between a lingering worker's looks at the inbox: 9 us in all.
+const LINGER_GAPS: [u32; 4] = [24, 48, 96, 192];
+/// How many tasks a submitter must add in each gap to be worth waiting for.
+const STREAM_RATE: usize = 4;
+
+/// What a worker does next. It fits in registers, which a whole task does not.
+enum Next {
+    /// The task is in `Worker::bare`.
+    Bare,
+    Cell(CellRef),
+    Search,
+}
 
 enum Step {
     Run(Task),
@@ -26,6 +35,7 @@ enum Step {
 struct Worker<'a> {
     engine: &'a Engine,
     frame: &'a Frame,
+    bare: Bare,
     parker: Arc<Parker>,
     deques: Deques,
     /// Since when it has been idle and allowed to retire.
@@ -44,6 +54,7 @@ impl Engine {
             Worker {
                 engine: self,
                 frame,
+                bare: Bare::spent(),
                 parker: Parker::new(),
                 deques: Deques::default(),
                 idle_since: None,
@@ -83,34 +94,84 @@ impl Locked<'_> {
 
 impl Worker<'_> {
     fn serve(&mut self, first: Option<Task>) {
-        let mut next = first;
+        let (engine, frame) = (self.engine, self.frame);
+        let has_task_hooks =
+            engine.hooks.before_task.is_some() || engine.hooks.after_task.is_some();
+        let mut next = self.hold(first);
         loop {
-            while let Some(task) = next {
-                let ended = self.engine.run(self.frame, task);
-                // A task that calls `fork` returns twice. The child must not run the queue again.
-                if self.engine.check_process().is_err() {
-                    return;
+            let ended = match next {
+                Next::Cell(cell) => engine.run(frame, Task::Cell(cell)),
+                Next::Bare if has_task_hooks => self.run_with_hooks(),
+                Next::Bare => self.run_bare_tasks(),
+                Next::Search => {
+                    let Some(task) = self.find_task() else { return };
+                    next = task;
+                    continue;
                 }
-                next = self.finish(ended);
-            }
-            next = match self.search() {
-                Step::Run(task) => Some(task),
-                Step::Help(fork) => {
-                    self.engine.run_fork(fork, true);
-                    self.finish(Ended::default())
-                }
-                Step::Bench(until) => match host::detached(|| self.sit_on_bench(until)) {
-                    Some(first) => first,
-                    None => return,
-                },
-                Step::Leave => return,
             };
+            // A task that calls `fork` returns twice. The child must not run the queue again.
+            if engine.check_process().is_err() {
+                return;
+            }
+            next = self.finish(ended);
+        }
+    }
+
+    fn hold(&mut self, task: Option<Task>) -> Next {
+        match task {
+            Some(Task::Bare(task)) => {
+                self.bare = task;
+                Next::Bare
+            }
+            Some(Task::Cell(cell)) => Next::Cell(cell),
+            None => Next::Search,
+        }
+    }
+
+    /// `None` if the worker has left the pool.
+    #[inline(never)]
+    fn find_task(&mut self) -> Option<Next> {
+        let task = match self.search() {
+            Step::Run(task) => Some(task),
+            Step::Help(fork) => {
+                self.engine.run_fork(fork, true);
+                return self.engine.check_process().is_ok().then(|| self.finish(Ended::default()));
+            }
+            Step::Bench(until) => host::detached(|| self.sit_on_bench(until))?,
+            Step::Leave => return None,
+        };
+        Some(self.hold(task))
+    }
+
+    #[inline(never)]
+    fn run_with_hooks(&mut self) -> Ended {
+        self.engine.run_now(self.frame, Task::Bare(self.bare.take()))
+    }
+
+    /// Goes from one bare task to the next for as long as nothing else needs doing. This is the
+    /// loop that a flood runs in, and [`finish`](Self::finish) deals with whatever ends it.
+    #[inline(never)]
+    fn run_bare_tasks(&mut self) -> Ended {
+        let (engine, frame) = (self.engine, self.frame);
+        frame.report_stray_failure();
+        loop {
+            let total = engine.run_in_place(frame, &mut self.bare);
+            let ended = Ended { total: Some(total), cell: None };
+            if frame.needs_tidying() || engine.check_process().is_err() {
+                return ended;
+            }
+            let mut dispatch = engine.dispatch.lock();
+            if dispatch.needs_attention || !dispatch.outlet.pop_bare(&mut self.bare) {
+                return ended;
+            }
+            dispatch.tally.add(total, 1);
+            engine.publish_balance(&mut dispatch);
         }
     }
 
     /// Counts the last task, takes the next one or becomes a searcher, and settles the future.
     #[inline(always)]
-    fn finish(&mut self, Ended { mut total, cell }: Ended) -> Option<Task> {
+    fn finish(&mut self, Ended { mut total, cell }: Ended) -> Next {
         let engine = self.engine;
         if self.frame.needs_tidying() {
             self.frame.tidy();
@@ -136,17 +197,21 @@ impl Worker<'_> {
         if let Some(total) = total {
             dispatch.tally.add(total, 1);
         }
-        let next = dispatch.outlet.pop();
-        if next.is_some() {
-            dispatch.published_balance = dispatch.outlet.balance();
-            engine.outlet_balance.store(dispatch.published_balance, Relaxed);
-        } else {
+        let next = match dispatch.outlet.pop_cell() {
+            Some(cell) => Next::Cell(cell),
+            None if dispatch.outlet.pop_bare(&mut self.bare) => Next::Bare,
+            None => Next::Search,
+        };
+        let is_searcher = matches!(next, Next::Search);
+        if is_searcher {
             engine.searchers.add(sealed.is_some());
             (self.must_report, self.streaming) = (dispatch.wants_report, dispatch.streaming);
+        } else {
+            engine.publish_balance(&mut dispatch);
         }
         drop(dispatch);
         if let Some(sealed) = sealed {
-            engine.settle_after_task(sealed, next.is_none());
+            engine.settle_after_task(sealed, is_searcher);
         }
         next
     }
@@ -163,11 +228,7 @@ impl Worker<'_> {
     }
 
     #[inline(never)]
-    fn finish_with_both_locks(
-        &mut self,
-        total: Option<Total>,
-        sealed: Option<Sealed>,
-    ) -> Option<Task> {
+    fn finish_with_both_locks(&mut self, total: Option<Total>, sealed: Option<Sealed>) -> Next {
         let mut locked = self.engine.lock();
         total.into_iter().for_each(|total| locked.dispatch.tally.add(total, 1));
         if let Some(tag) = sealed.as_ref().and_then(|sealed| sealed.cell().tag()) {
@@ -180,12 +241,12 @@ impl Worker<'_> {
             self.must_report = is_surplus;
         }
         locked.after.settle = sealed.map(|sealed| (sealed, next.is_none()));
-        next
+        self.hold(next)
     }
 
     fn search(&mut self) -> Step {
-        if std::mem::take(&mut self.streaming) && host::installed().is_none() {
-            pause(STREAM_GAP);
+        if std::mem::take(&mut self.streaming) && !host::has_global_lock() {
+            self.linger();
         }
         let mut should_look = self.must_report || self.engine.searchers.hint();
         let mut patience = None;
@@ -196,6 +257,20 @@ impl Worker<'_> {
             }
             host::detached(|| self.rest(patience.get_or_insert_with(Patience::new)));
             should_look = true;
+        }
+    }
+
+    /// Lets a submitter that is going at full speed fill a chunk. Taking its tasks as they come would
+    /// pull several cache lines away from it every few tasks.
+    fn linger(&self) {
+        let mut seen = 0;
+        for gap in LINGER_GAPS {
+            pause(gap);
+            let waiting = self.engine.control.lock().inbox.len();
+            if waiting < seen + STREAM_RATE || waiting >= CHUNK {
+                return;
+            }
+            seen = waiting;
         }
     }
 

@@ -16,7 +16,7 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ptr;
 use std::time::Duration;
 
@@ -36,17 +36,21 @@ const FIRST_CAPACITY: usize = if cfg!(loom) { 2 } else { 64 };
 struct Ring {
     /// The length is a power of two.
     slots: Box<[AtomicPtr<()>]>,
+    mask: usize,
 }
 
 impl Ring {
     fn new(capacity: usize) -> Self {
-        Self { slots: (0..capacity).map(|_| AtomicPtr::new(ptr::null_mut())).collect() }
+        Self {
+            slots: (0..capacity).map(|_| AtomicPtr::new(ptr::null_mut())).collect(),
+            mask: capacity - 1,
+        }
     }
 
     #[inline(always)]
     fn slot(&self, index: usize) -> &AtomicPtr<()> {
         // SAFETY: the mask keeps the index below the length.
-        unsafe { self.slots.get_unchecked(index & (self.slots.len() - 1)) }
+        unsafe { self.slots.get_unchecked(index & self.mask) }
     }
 }
 
@@ -60,11 +64,13 @@ pub(crate) struct Deque {
     wanted: AtomicBool,
     /// Replaced only by the owner, with `thieves` locked.
     ring: UnsafeCell<Ring>,
+    /// A push below this index needs no preparation. Only the owner uses it.
+    clear_until: Cell<usize>,
     reach: usize,
     thieves: CachePadded<Mutex<()>>,
 }
 
-// SAFETY: see `ring`. Entries are opaque here.
+// SAFETY: see `ring` and `clear_until`. Entries are opaque here.
 unsafe impl Sync for Deque {}
 
 /// Anyone may call these.
@@ -78,6 +84,7 @@ impl Deque {
             top: AtomicUsize::new(1),
             wanted: AtomicBool::new(false),
             ring: UnsafeCell::new(Ring::new(FIRST_CAPACITY)),
+            clear_until: Cell::new(0),
             reach,
             thieves: CachePadded::default(),
         }
@@ -146,11 +153,10 @@ impl Deque {
         // SAFETY: the caller is the owner.
         unsafe {
             let mut bottom = self.bottom.load(Relaxed);
-            if bottom - self.top.load(Acquire) >= self.ring().slots.len() {
-                bottom = self.rebuild(is_dead);
+            if bottom >= self.clear_until.get() {
+                bottom = self.prepare_push(is_dead);
             }
             self.ring().slot(bottom).store(entry, Relaxed);
-            sanitizer::release(self);
             self.bottom.store(bottom + 1, Release);
             asymmetric::light();
             if bottom >= self.exposed.load(Relaxed) {
@@ -160,6 +166,21 @@ impl Deque {
         std::hint::cold_path();
         fence(SeqCst);
         self.wanted.load(Relaxed)
+    }
+
+    /// Makes room, and returns the index to push at.
+    #[cold]
+    unsafe fn prepare_push(&self, is_dead: fn(Entry) -> bool) -> usize {
+        // SAFETY: the caller is the owner.
+        let end = || self.top.load(Acquire) + unsafe { self.ring() }.slots.len();
+        if self.bottom.load(Relaxed) >= end() {
+            // SAFETY: the same.
+            unsafe { self.rebuild(is_dead) };
+        }
+        // Under a sanitizer every push comes here, so that no other push has to check for one.
+        self.clear_until.set(if sanitizer::is_present() { 0 } else { end() });
+        sanitizer::release(self);
+        self.bottom.load(Relaxed)
     }
 
     /// Lets thieves take the next entry without the kernel's help. For forks that come in rows.
@@ -239,9 +260,10 @@ impl Deque {
         }
     }
 
-    /// Moves the live entries to a ring with as much room again, and returns the new bottom.
+    /// Moves the live entries to a ring with as much room again.
     #[cold]
-    unsafe fn rebuild(&self, is_dead: fn(Entry) -> bool) -> usize {
+    unsafe fn rebuild(&self, is_dead: fn(Entry) -> bool) {
+        self.clear_until.set(0);
         let _turn = self.thieves.lock();
         // SAFETY: the caller is the owner, and the lock keeps thieves out.
         let ring = unsafe { &mut *self.ring.get() };
@@ -251,7 +273,6 @@ impl Deque {
         *ring = Ring::new((2 * live.len()).next_power_of_two().max(FIRST_CAPACITY));
         (top..).zip(&live).for_each(|(index, &entry)| ring.slot(index).store(entry, Relaxed));
         self.bottom.store(top + live.len(), Release);
-        top + live.len()
     }
 }
 

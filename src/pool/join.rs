@@ -43,10 +43,11 @@ where
     RA: Send,
     RB: Send,
 {
-    Frame::with_current(|frame| match frame.filter(|frame| frame.may_fork()) {
+    // SAFETY: it is used only during this call.
+    match unsafe { Frame::current() }.filter(|frame| frame.may_fork()) {
         Some(frame) => join_in(frame, |_| a(), |_, _| b()),
         None => in_turn(a, b),
-    })
+    }
 }
 
 #[cold]
@@ -72,7 +73,20 @@ impl PoolHandle {
         RA: Send,
         RB: Send,
     {
-        self.inside(|frame| join_in(frame, |_| a(), |_, _| b()))
+        // Not through `inside`: packing both closures into one would double the cost of a join.
+        let Some(frame) = self.ready_frame() else { return self.enter_to_join(a, b) };
+        let results = join_in(frame, |_| a(), |_, _| b());
+        frame.outcome(results)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_to_join<RA: Send, RB: Send>(
+        &self,
+        a: impl FnOnce() -> RA + Send,
+        b: impl FnOnce() -> RB + Send,
+    ) -> Result<(RA, RB), Error> {
+        self.enter(|frame| join_in(frame, |_| a(), |_, _| b()))
     }
 
     /// Runs `code` in a task of this pool: this one, or else a new one that the caller waits for.
@@ -81,31 +95,31 @@ impl PoolHandle {
         &self,
         code: impl FnOnce(&Frame) -> T + Send,
     ) -> Result<T, Error> {
-        Frame::with_current(|frame| match self.forking(frame) {
-            Some(frame) if !frame.has_failed() => {
-                let value = code(frame);
-                frame.take_failure().map_or(Ok(value), |failure| Err(Error::Failed(failure)))
-            }
-            frame => self.enter(frame, code),
-        })
+        match self.ready_frame() {
+            Some(frame) => frame.outcome(code(frame)),
+            None => self.enter(code),
+        }
+    }
+
+    /// The frame of this pool's task, if the caller is one and has not failed.
+    #[inline(always)]
+    fn ready_frame(&self) -> Option<&Frame> {
+        // SAFETY: the callers use it only until they return.
+        self.forking(unsafe { Frame::current() }).filter(|frame| !frame.has_failed())
     }
 
     #[cold]
     #[inline(never)]
-    fn enter<T: Send>(
-        &self,
-        failed: Option<&Frame>,
-        code: impl FnOnce(&Frame) -> T + Send,
-    ) -> Result<T, Error> {
+    fn enter<T: Send>(&self, code: impl FnOnce(&Frame) -> T + Send) -> Result<T, Error> {
         let (mut code, mut value) = (Some(code), None);
         let mut run = || {
             let code = code.take().expect("a task runs once");
             value = Some(Frame::with_current(|frame| code(frame.expect("a task has a frame"))));
         };
-        match failed {
-            Some(frame) => run_apart(frame, &mut run)?,
-            None => self.run_as_task(&mut run)?,
-        }
+        Frame::with_current(|frame| match self.forking(frame) {
+            Some(failed) => run_apart(failed, &mut run),
+            None => self.run_as_task(&mut run),
+        })?;
         Ok(value.expect("the task ran"))
     }
 
@@ -128,7 +142,7 @@ fn run_apart(frame: &Frame, run: &mut dyn FnMut()) -> Result<(), Error> {
     frame.engine().enter_task(frame.lineage().cloned(), |inner| {
         inner.continue_task_of(frame);
         run();
-        inner.take_failure().map_or(Ok(()), |failure| Err(Error::Failed(failure)))
+        inner.outcome(())
     })
 }
 

@@ -10,12 +10,19 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use crate::task::{CellRef, Kind, Place, Task};
+use crate::sys::prefetch;
+use crate::task::{Bare, CellRef, Kind, Place, Task};
 
 /// Tasks in a chunk: 8 KiB.
-const CHUNK: usize = 256;
+pub(crate) const CHUNK: usize = 256;
+/// Chunks that may pile up before a submitter yields.
+const BACKLOG: usize = 32;
+/// How many tasks ahead their slots are fetched. Their cells follow at half that distance.
+const AHEAD: usize = 32;
 
+/// What a push touches comes first.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Inbox {
     newest: Vec<Task>,
     /// Entries here, dead ones included.
@@ -24,6 +31,8 @@ pub(crate) struct Inbox {
     spare: Vec<Task>,
     /// Whether chunks have piled up since the buffers were last released.
     had_backlog: bool,
+    /// How many times a yield has proved too slow to be worth it.
+    slow_yields: u32,
 }
 
 #[derive(Default)]
@@ -54,7 +63,28 @@ impl Inbox {
     /// Makes sure that the next push needs no memory. False if there is none.
     #[inline]
     pub(crate) fn reserve(&mut self) -> bool {
-        self.newest.len() < self.newest.capacity() || self.start_chunk()
+        self.has_space() || self.start_chunk()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_space(&self) -> bool {
+        self.newest.len() < self.newest.capacity()
+    }
+
+    /// Whether the next push needs a new chunk, with so many waiting that the submitter should let
+    /// the workers have its CPU. Fresh memory costs more than a tiny task does.
+    pub(crate) fn calls_for_yield(&self) -> bool {
+        !self.has_space()
+            && self
+                .older
+                .len()
+                .checked_shr(self.slow_yields)
+                .is_some_and(|chunks| chunks >= BACKLOG)
+    }
+
+    /// The tasks are long or the machine is busy, so the backlog may double before the next yield.
+    pub(crate) fn note_slow_yield(&mut self) {
+        self.slow_yields += 1;
     }
 
     #[cold]
@@ -70,6 +100,9 @@ impl Inbox {
             self.had_backlog = true;
         }
         self.newest = mem::take(&mut self.spare);
+        (0..AHEAD)
+            .step_by(2)
+            .for_each(|ahead| prefetch::for_writing(self.newest.as_ptr().wrapping_add(ahead)));
         true
     }
 
@@ -78,10 +111,11 @@ impl Inbox {
         if let Some(cell) = task.cell() {
             cell.move_to(Place::Fifo);
         }
-        if self.newest.len() == self.newest.capacity() {
+        if !self.has_space() {
             // Callers that could not refuse the task have not reserved.
             self.start_chunk();
         }
+        prefetch::for_writing(self.newest.as_ptr().wrapping_add(self.newest.len() + AHEAD));
         self.newest.push(task);
         self.len += 1;
     }
@@ -98,15 +132,36 @@ impl Outlet {
         self.tasks.len().wrapping_sub(self.dead)
     }
 
-    #[inline]
-    pub(crate) fn pop(&mut self) -> Option<Task> {
-        loop {
-            let task = self.tasks.pop_front()?;
-            if !is_dead(&task) {
-                return Some(leaving(task));
+    fn pop(&mut self) -> Option<Task> {
+        self.pop_cell().map(Task::Cell).or_else(|| self.tasks.pop_front())
+    }
+
+    /// Replaces a spent task with the next one, if that is bare too.
+    #[inline(always)]
+    pub(crate) fn pop_bare(&mut self, into: &mut Bare) -> bool {
+        self.tasks.get(AHEAD).into_iter().for_each(|task| prefetch::for_reading(task));
+        let next = self.tasks.pop_front_if(|task| task.cell().is_none());
+        next.map(|next| {
+            if let Task::Bare(next) = next {
+                *into = next
+            }
+        })
+        .is_some()
+    }
+
+    /// Skips dead entries, and takes the next task if it has a cell.
+    #[inline(always)]
+    pub(crate) fn pop_cell(&mut self) -> Option<CellRef> {
+        self.tasks.get(AHEAD).into_iter().for_each(|task| prefetch::for_reading(task));
+        self.tasks.get(AHEAD / 2).and_then(Task::cell).into_iter().for_each(CellRef::prefetch);
+        while let Some(Task::Cell(cell)) = self.tasks.pop_front_if(|task| task.cell().is_some()) {
+            if cell.place() != Place::Withdrawn {
+                cell.move_to(Place::Nowhere);
+                return Some(cell);
             }
             self.dead -= 1;
         }
+        None
     }
 }
 
@@ -127,6 +182,8 @@ impl Fifo<'_> {
                 None => mem::replace(&mut inbox.newest, mem::take(&mut inbox.spare)),
             };
             inbox.len -= chunk.len();
+            chunk.iter().take(AHEAD).for_each(|task| prefetch::for_reading(task));
+            chunk.iter().take(AHEAD / 2).skip(1).filter_map(Task::cell).for_each(CellRef::prefetch);
             let used = Vec::from(mem::replace(&mut outlet.tasks, chunk.into()));
             if inbox.newest.capacity() == 0 {
                 inbox.newest = used;

@@ -3,5 +3,5 @@
 mod fifo;
 mod ranked;
 
-pub(crate) use fifo::{Fifo, Inbox, Outlet};
+pub(crate) use fifo::{CHUNK, Fifo, Inbox, Outlet};
 pub(crate) use ranked::Ranked;

@@ -4,7 +4,7 @@ mod mutex;
 mod parker;
 mod wait;
 
-pub(crate) use mutex::{Mutex, MutexGuard};
+pub(crate) use mutex::{Mutex, MutexGuard, StaticMutex};
 pub(crate) use parker::Parker;
 pub(crate) use wait::{Deadline, Interrupts, Patience, WaitList, back_off, pause, wait_sliced};
 

@@ -12,7 +12,9 @@ pub(crate) use model::{Mutex, MutexGuard};
 #[cfg(not(loom))]
 pub(crate) use real::{Mutex, MutexGuard};
 
-#[cfg(not(loom))]
+/// For statics, which outlive a loom model. No loom operation may happen under it.
+pub(crate) use real::Mutex as StaticMutex;
+
 mod real {
     use std::cell::UnsafeCell;
     use std::marker::PhantomData;
@@ -44,8 +46,10 @@ mod real {
     unsafe impl<T: Send> Sync for Mutex<T> {}
 
     impl<T> Mutex<T> {
-        pub(crate) fn new(value: T) -> Self {
-            Self { lock: Lock::default(), value: UnsafeCell::new(value) }
+        pub(crate) const fn new(value: T) -> Self {
+            let lock =
+                Lock { held: AtomicBool::new(false), contenders: parking_lot::Mutex::new(()) };
+            Self { lock, value: UnsafeCell::new(value) }
         }
 
         #[inline]

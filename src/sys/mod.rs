@@ -6,6 +6,7 @@ mod doorbell;
 mod linux;
 #[cfg(not(target_os = "linux"))]
 mod portable;
+pub(crate) mod prefetch;
 pub(crate) mod sanitizer;
 pub(crate) mod usage;
 

@@ -45,6 +45,10 @@ fn annotate<T>(annotation: Annotation, address: *const T) {
     }
 }
 
+pub(crate) fn is_present() -> bool {
+    ANNOTATIONS.release.is_some()
+}
+
 /// What follows happens after every earlier [`release`] of `address`.
 #[inline(always)]
 pub(crate) fn acquire<T>(address: *const T) {

@@ -1,5 +1,6 @@
 //! One allocation for a task, its state and its result. `state.rs` says who may touch what.
 
+use std::alloc::Layout;
 use std::any::Any;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
@@ -8,7 +9,8 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 
 use super::state::{ABANDONED, DELIVERED, HAS_CALLBACKS, REFERENCE, SEALED, SETTLED, WATCHED};
-use super::{Header, Kind, MaybeTag, Tag, Watcher, try_box};
+use super::state::{PINNED, Traits};
+use super::{Header, Kind, MaybeTag, Tag, Watcher, slab};
 use crate::hooks::ErrorHandler;
 use crate::metrics::Total;
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -112,7 +114,7 @@ unsafe impl Sync for CellRef {}
 
 impl CellRef {
     /// Makes a cell with no handle, and returns the reference for its `Task`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new<J: Job, X: 'static, G: MaybeTag>(
         job: J,
         kind: Kind,
@@ -120,24 +122,21 @@ impl CellRef {
         tag: G,
         pool: *const (),
     ) -> Result<Self, Refused<J>> {
-        let header = Header::new(
-            kind,
-            tag.get().is_some(),
-            mem::needs_drop::<J::Output>(),
-            pool,
-            |header| header.cast::<Cell<J, X, G>>(),
-        );
-        let cell = Cell {
-            prefix: Prefix { header, extra },
-            tag,
-            result: UnsafeCell::new(None),
-            job: UnsafeCell::new(ManuallyDrop::new(job)),
+        let Some((memory, slot)) = slab::allocate(Layout::new::<Cell<J, X, G>>()) else {
+            return Err(Refused { error: Error::NoMemory, task: job });
         };
-        let cell = try_box(cell).map_err(|cell| Refused {
-            error: Error::NoMemory,
-            task: ManuallyDrop::into_inner(cell.job.into_inner()),
-        })?;
-        Ok(Self(NonNull::from(Box::leak(cell)).cast()))
+        let traits = Traits::new(tag.get().is_some(), mem::needs_drop::<J::Output>());
+        let header = Header::new(kind, traits, slot, pool, |header| header.cast::<Cell<J, X, G>>());
+        let (result, job) = (UnsafeCell::new(None), UnsafeCell::new(ManuallyDrop::new(job)));
+        // SAFETY: the memory has the cell's layout.
+        unsafe { memory.cast().write(Cell { prefix: Prefix { header, extra }, tag, result, job }) };
+        Ok(Self(memory.cast()))
+    }
+
+    /// Starts fetching the cell for a thread that will soon take it.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        slab::fetch(self.0.as_ptr().cast(), 128);
     }
 
     /// Makes the handle for the task's future.
@@ -152,7 +151,7 @@ impl CellRef {
 
     #[inline]
     pub(crate) fn tag(&self) -> Option<&Tag> {
-        if self.has_tag { self.body().tag() } else { None }
+        if self.traits.has_tag() { self.body().tag() } else { None }
     }
 
     #[inline]
@@ -187,11 +186,39 @@ impl CellRef {
     }
 
     /// Fixes the result, after the task has ended.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn seal(self) -> Sealed {
         let state = self.load();
         let before = if is_sole_reference(state) { state } else { self.set(SEALED) };
+        if before & PINNED != 0 {
+            self.wait_for_pin();
+        }
         Sealed { cell: self, before }
+    }
+
+    /// Settles in one step, sealed or not, if nobody watches or pins the cell and its handle is alive.
+    #[inline(always)]
+    pub(crate) fn settle_quietly(self) -> Result<(), Self> {
+        let state = self.load();
+        if state & (WATCHED | ABANDONED | PINNED) != 0
+            || is_sole_reference(state)
+            || self.traits.has_tag()
+        {
+            return Err(self);
+        }
+        sanitizer::release(self.0.as_ptr());
+        match self.state.compare_exchange(
+            state,
+            (state | SEALED | SETTLED) - REFERENCE,
+            AcqRel,
+            Relaxed,
+        ) {
+            Ok(_) => {
+                mem::forget(self);
+                Ok(())
+            }
+            Err(_) => Err(self),
+        }
     }
 
     /// # Safety
@@ -229,8 +256,13 @@ impl CellRef {
     /// No other reference is left.
     unsafe fn free(&self) {
         sanitizer::acquire(self.0.as_ptr());
-        // SAFETY: the cell came from a box of this type.
-        drop(unsafe { Box::from_raw((self.body)(self.0).as_ptr()) });
+        let (body, slot) = ((self.body)(self.0), self.slot);
+        // SAFETY: the cell came from the slab with this type and slot.
+        unsafe {
+            let layout = Layout::for_value(body.as_ref());
+            body.drop_in_place();
+            slab::free(body.cast(), layout, slot);
+        }
     }
 }
 
@@ -275,7 +307,7 @@ impl Sealed {
     #[inline]
     pub(crate) fn has_user_code(&self, has_failed: bool) -> bool {
         self.before & HAS_CALLBACKS != 0
-            || (self.before & ABANDONED != 0 && (has_failed || self.cell.result_has_drop))
+            || (self.before & ABANDONED != 0 && (has_failed || self.cell.traits.result_has_drop()))
     }
 
     #[inline]
@@ -283,17 +315,12 @@ impl Sealed {
         &self.cell
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(self, errors: &ErrorHandler) {
-        let state = self.before | SEALED;
-        if state & (WATCHED | ABANDONED) == 0 && !self.cell.has_tag {
-            sanitizer::release(self.cell.0.as_ptr());
-            let settled = state + SETTLED - REFERENCE;
-            if self.cell.state.compare_exchange(state, settled, AcqRel, Relaxed).is_ok() {
-                return mem::forget(self);
-            }
+        match self.cell.settle_quietly() {
+            Ok(()) => {}
+            Err(cell) => Self { cell, before: self.before }.settle_and_tell(errors),
         }
-        self.settle_and_tell(errors);
     }
 
     fn settle_and_tell(self, errors: &ErrorHandler) {

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod cell;
+mod slab;
 mod state;
 mod tag;
 mod unsettled;
@@ -14,7 +15,7 @@ mod watchers;
 use std::alloc::{self, Layout};
 use std::any::Any;
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 
 pub(crate) use cell::{CellRef, Handle, Sealed};
 pub(crate) use state::{Header, Kind, Place};
@@ -42,6 +43,31 @@ struct Calls {
     run: unsafe fn(*mut Slot) -> Result<(), Failure>,
     end: unsafe fn(*mut Slot, Outcome<'_>),
     info: unsafe fn(*mut Slot) -> *const dyn Any,
+}
+
+/// What a bare task becomes once it has ended or been taken.
+static SPENT: Calls = Calls { run: |_| Ok(()), end: |_, _| (), info: |_| &() };
+
+impl Bare {
+    pub(crate) fn spent() -> Self {
+        Self { calls: &SPENT, slot: Slot::uninit() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn run(&mut self) -> Result<(), Failure> {
+        // SAFETY: the calls belong to what the slot holds.
+        unsafe { (self.calls.run)(&mut self.slot) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn end(&mut self, outcome: Outcome<'_>) {
+        // SAFETY: the same, and they are never made again.
+        unsafe { (mem::replace(&mut self.calls, &SPENT).end)(&mut self.slot, outcome) }
+    }
+
+    pub(crate) fn take(&mut self) -> Self {
+        Self { calls: mem::replace(&mut self.calls, &SPENT), slot: self.slot }
+    }
 }
 
 /// How a `J` is kept in a slot: itself if it fits, and boxed otherwise.
@@ -149,7 +175,7 @@ impl Task {
         // SAFETY: the owner of a `Task` has sole access to its job and result.
         unsafe {
             match self {
-                Self::Bare(bare) => (bare.calls.run)(&mut bare.slot),
+                Self::Bare(bare) => bare.run(),
                 Self::Cell(cell) => cell.body().run(),
             }
         }
@@ -165,8 +191,7 @@ impl Task {
     ) -> Option<CellRef> {
         match self {
             Self::Bare(mut bare) => {
-                // SAFETY: `guard` calls this once, and the task is consumed.
-                guard(&mut || unsafe { (bare.calls.end)(&mut bare.slot, outcome) });
+                guard(&mut || bare.end(outcome));
                 None
             }
             Self::Cell(cell) => {

@@ -15,6 +15,7 @@ use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 
 use super::cell::Body;
+use super::slab::Slot;
 use super::watchers::Watchers;
 use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -31,6 +32,8 @@ pub(super) const HAS_CALLBACKS: u64 = 1 << 4;
 pub(super) const ABANDONED: u64 = 1 << 5;
 /// The handle's owner has seen the result.
 pub(super) const DELIVERED: u64 = 1 << 6;
+/// A thread is using `pool`, so the thread that seals the cell must wait.
+pub(super) const PINNED: u64 = 1 << 7;
 /// One reference. The count fills the rest of the word.
 pub(super) const REFERENCE: u64 = 1 << 8;
 
@@ -73,14 +76,35 @@ pub(crate) enum Place {
     Deque,
 }
 
+/// What a cell's type says about it.
+#[derive(Clone, Copy)]
+pub(super) struct Traits(u8);
+
+impl Traits {
+    #[inline]
+    pub(super) fn new(has_tag: bool, result_has_drop: bool) -> Self {
+        Self(u8::from(has_tag) | u8::from(result_has_drop) << 1)
+    }
+
+    #[inline]
+    pub(super) fn has_tag(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    /// Whether dropping a successful result would run user code.
+    #[inline]
+    pub(super) fn result_has_drop(self) -> bool {
+        self.0 & 2 != 0
+    }
+}
+
 #[repr(C)]
 pub(crate) struct Header {
     pub(super) state: AtomicU64,
     place: AtomicU8,
     pub(crate) kind: Kind,
-    pub(super) has_tag: bool,
-    /// Dropping a successful result would run user code.
-    pub(super) result_has_drop: bool,
+    pub(super) traits: Traits,
+    pub(super) slot: Slot,
     generation: u16,
     pub(super) lock: Mutex<()>,
     pub(super) watchers: UnsafeCell<Watchers>,
@@ -93,8 +117,8 @@ impl Header {
     #[inline]
     pub(super) fn new(
         kind: Kind,
-        has_tag: bool,
-        result_has_drop: bool,
+        traits: Traits,
+        slot: Slot,
         pool: *const (),
         body: fn(NonNull<Header>) -> NonNull<dyn Body>,
     ) -> Self {
@@ -102,8 +126,8 @@ impl Header {
             state: AtomicU64::new(REFERENCE | ABANDONED),
             place: AtomicU8::new(Place::Nowhere as u8),
             kind,
-            has_tag,
-            result_has_drop,
+            traits,
+            slot,
             generation: sys::generation(),
             lock: Mutex::new(()),
             watchers: UnsafeCell::default(),

@@ -2,8 +2,9 @@
 
 use std::task::Waker;
 
-use super::state::{HAS_CALLBACKS, Header, SEALED, SETTLED, WATCHED};
+use super::state::{HAS_CALLBACKS, Header, PINNED, SEALED, SETTLED, WATCHED};
 use crate::hooks::ErrorHandler;
+use crate::sync::atomic::Ordering::Release;
 use crate::sync::back_off;
 use crate::{Failure, host};
 
@@ -95,9 +96,22 @@ impl Header {
         self.with_watchers(|watchers| watchers.add(Watcher::Unread(handler, failure)));
     }
 
-    /// Calls `pin` with the pool kept alive, unless the cell has settled.
+    #[cold]
+    pub(super) fn wait_for_pin(&self) {
+        back_off(|| self.load() & PINNED == 0);
+    }
+
+    /// Calls `pin` with the pool kept alive, unless the task has ended.
+    #[inline]
     pub(crate) fn with_pool<T>(&self, pin: impl FnOnce(*const ()) -> T) -> Option<T> {
-        // Whoever settles the cell holds the pool, and now has to pass this lock first.
-        self.with_watchers(|_| (self.set(WATCHED) & SETTLED == 0).then(|| pin(self.pool)))
+        let mut before = self.set(PINNED);
+        while before & PINNED != 0 {
+            self.wait_for_pin();
+            before = self.set(PINNED);
+        }
+        // Whoever seals the cell holds the pool, and waits for the pin before it lets go.
+        let pinned = (before & SEALED == 0).then(|| pin(self.pool));
+        self.state.fetch_and(!PINNED, Release);
+        pinned
     }
 }

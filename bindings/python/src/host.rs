@@ -52,6 +52,10 @@ impl oxpool::host::Host for Interpreter {
         });
     }
 
+    fn has_global_lock(&self) -> bool {
+        cfg!(not(Py_GIL_DISABLED))
+    }
+
     fn interrupt_interval(&self) -> Option<Duration> {
         is_main_thread().then_some(SIGNAL_CHECK_INTERVAL)
     }
