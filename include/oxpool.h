@@ -31,6 +31,16 @@
 #define OXPOOL_VERSION_MINOR 1
 #define OXPOOL_VERSION_PATCH 0
 
+/* Calls skip the procedure linkage table where the compiler can, which is a quarter of a join. */
+#ifdef __has_attribute
+#if __has_attribute(noplt)
+#define OXPOOL_API __attribute__((noplt))
+#endif
+#endif
+#ifndef OXPOOL_API
+#define OXPOOL_API
+#endif
+
 /** No limit, for a queue capacity or a number of workers. */
 #define OXPOOL_UNBOUNDED SIZE_MAX
 
@@ -501,35 +511,36 @@ extern "C" {
 /**
  * Returns static text for any status, known or not. Never NULL.
  */
-const char *oxpool_strerror(oxpool_status_t status);
+OXPOOL_API const char *oxpool_strerror(oxpool_status_t status);
 
 /**
  * Returns the library's version as static text, such as "1.2.3".
  */
-const char *oxpool_version(void);
+OXPOOL_API const char *oxpool_version(void);
 
 /**
  * Returns the cause of this thread's latest OXPOOL_INVALID_ARGUMENT or OXPOOL_FAILED, or "". The
  * library owns the text, which lasts until the next such status on this thread.
  */
-const char *oxpool_last_error(void);
+OXPOOL_API const char *oxpool_last_error(void);
 
 /**
  * Returns whether this thread's last error is an OXPOOL_FAILED, and if so fills the optional
  * `failure`, which lasts as long as the text of oxpool_last_error().
  */
-bool oxpool_last_failure(struct oxpool_failure_t *failure);
+OXPOOL_API bool oxpool_last_failure(struct oxpool_failure_t *failure);
 
 /**
  * Forgets this thread's last error, and so lets go of its payload.
  */
-void oxpool_clear_last_error(void);
+OXPOOL_API void oxpool_clear_last_error(void);
 
 /**
  * Returns a config, which the caller frees, for a pool that grows from `core_workers` to
  * `max_workers` and queues up to `queue_capacity` tasks: 0 is a hand-off, and OXPOOL_UNBOUNDED is
  * no limit. oxpool_create() judges the sizes.
  */
+OXPOOL_API
 struct oxpool_config_t *oxpool_config_new(size_t core_workers,
                                           size_t max_workers,
                                           size_t queue_capacity);
@@ -537,95 +548,110 @@ struct oxpool_config_t *oxpool_config_new(size_t core_workers,
 /**
  * Returns a config, which the caller frees: a fixed number of workers and an unbounded queue.
  */
-struct oxpool_config_t *oxpool_config_fixed(size_t workers);
+OXPOOL_API struct oxpool_config_t *oxpool_config_fixed(size_t workers);
 
 /**
  * Returns a config, which the caller frees: a worker for every task that finds none free.
  */
-struct oxpool_config_t *oxpool_config_cached(void);
+OXPOOL_API struct oxpool_config_t *oxpool_config_cached(void);
 
 /**
  * Returns a config, which the caller frees: one task at a time, in order. The pool's
  * sizes, capacity and policy cannot be changed.
  */
-struct oxpool_config_t *oxpool_config_single(void);
+OXPOOL_API struct oxpool_config_t *oxpool_config_single(void);
 
 /**
  * Returns a config, which the caller frees: oxpool_config_fixed() under Java's name.
  */
-struct oxpool_config_t *oxpool_config_scheduled(size_t workers);
+OXPOOL_API struct oxpool_config_t *oxpool_config_scheduled(size_t workers);
 
 /**
  * Returns a config, which the caller frees: oxpool_config_single() under Java's name.
  */
-struct oxpool_config_t *oxpool_config_single_scheduled(void);
+OXPOOL_API struct oxpool_config_t *oxpool_config_single_scheduled(void);
 
 /**
  * Returns a config, which the caller frees: `parallelism` workers that time out when idle,
  * and spares for oxpool_blocking().
  */
-struct oxpool_config_t *oxpool_config_fork_join(size_t parallelism);
+OXPOOL_API struct oxpool_config_t *oxpool_config_fork_join(size_t parallelism);
 
 /**
  * Returns a copy, which the caller frees, or NULL for NULL. The two share their hooks.
  */
-struct oxpool_config_t *oxpool_config_copy(const struct oxpool_config_t *config);
+OXPOOL_API struct oxpool_config_t *oxpool_config_copy(const struct oxpool_config_t *config);
 
 /**
  * Returns NULL, or static text that says why oxpool_create() would refuse the config.
  */
-const char *oxpool_config_check(const struct oxpool_config_t *config);
+OXPOOL_API const char *oxpool_config_check(const struct oxpool_config_t *config);
 
 /**
  * Frees a config. Pools made from it are not affected.
  */
-void oxpool_config_free(struct oxpool_config_t *config);
+OXPOOL_API void oxpool_config_free(struct oxpool_config_t *config);
 
 /**
  * Sets how long a worker that may retire stays idle first. The default is a minute.
  */
-oxpool_status_t oxpool_config_set_keep_alive(struct oxpool_config_t *config, int64_t keep_alive_ns);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_keep_alive(struct oxpool_config_t *config,
+                                             int64_t keep_alive_ns);
 
 /**
  * Sets whether idle workers retire below core too. By default they do not.
  */
-oxpool_status_t oxpool_config_set_core_timeout(struct oxpool_config_t *config, bool enabled);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_core_timeout(struct oxpool_config_t *config,
+                                               bool enabled);
 
 /**
  * Sets whether to queue or to grow first: one of OXPOOL_GROWTH_*.
  */
-oxpool_status_t oxpool_config_set_growth(struct oxpool_config_t *config, uint32_t growth);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_growth(struct oxpool_config_t *config,
+                                         uint32_t growth);
 
 /**
  * Sets what happens when the pool is full: one of OXPOOL_POLICY_*. It replaces a handler.
  */
-oxpool_status_t oxpool_config_set_rejection(struct oxpool_config_t *config, uint32_t policy);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_rejection(struct oxpool_config_t *config,
+                                            uint32_t policy);
 
 /**
  * Sets when OXPOOL_POLICY_BLOCK gives up as OXPOOL_REJECTED. The default is OXPOOL_FOREVER.
  */
-oxpool_status_t oxpool_config_set_block_timeout(struct oxpool_config_t *config, int64_t timeout_ns);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_block_timeout(struct oxpool_config_t *config,
+                                                int64_t timeout_ns);
 
 /**
  * Sets what a fixed-rate timer does after a stall: one of OXPOOL_CATCH_UP_*.
  */
-oxpool_status_t oxpool_config_set_catch_up(struct oxpool_config_t *config, uint32_t rule);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_catch_up(struct oxpool_config_t *config,
+                                           uint32_t rule);
 
 /**
  * Sets whether a periodic timer goes on after a run that failed. By default it does not.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_continue_after_failure(struct oxpool_config_t *config,
                                                          bool enabled);
 
 /**
  * Sets whether pending one-shot timers still run after a shutdown. By default they do.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_one_shots_after_shutdown(struct oxpool_config_t *config,
                                                            bool enabled);
 
 /**
  * Sets whether periodic timers go on after a shutdown. By default they are cancelled.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_periodic_after_shutdown(struct oxpool_config_t *config,
                                                           bool enabled);
 
@@ -633,23 +659,29 @@ oxpool_status_t oxpool_config_set_periodic_after_shutdown(struct oxpool_config_t
  * Sets whether a failed start hook makes waiting and later tasks fail as OXPOOL_BROKEN. By default
  * it is only reported.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_break_on_start_failure(struct oxpool_config_t *config,
                                                          bool enabled);
 
 /**
  * Names workers `name-1`, `name-2` and so on. The UTF-8 text is copied. The default is "oxpool".
  */
-oxpool_status_t oxpool_config_set_thread_name(struct oxpool_config_t *config, const char *name);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_thread_name(struct oxpool_config_t *config,
+                                              const char *name);
 
 /**
  * Sets each worker's stack. The default is 8 MiB, or the platform's if that is larger.
  */
-oxpool_status_t oxpool_config_set_stack_size(struct oxpool_config_t *config, size_t bytes);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_stack_size(struct oxpool_config_t *config,
+                                             size_t bytes);
 
 /**
  * Sets the CPUs that workers may run on. The array is copied. The default is those of the thread
  * that calls oxpool_create().
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_cpu_affinity(struct oxpool_config_t *config,
                                                const size_t *cpus,
                                                size_t count);
@@ -658,23 +690,26 @@ oxpool_status_t oxpool_config_set_cpu_affinity(struct oxpool_config_t *config,
  * Sets whether workers block all asynchronous signals. Processes that tasks spawn inherit that, so
  * by default workers get the mask of the thread that calls oxpool_create().
  */
-oxpool_status_t oxpool_config_set_block_signals(struct oxpool_config_t *config, bool enabled);
+OXPOOL_API
+oxpool_status_t oxpool_config_set_block_signals(struct oxpool_config_t *config,
+                                                bool enabled);
 
 /**
  * Sets the label of the pool's metrics. The UTF-8 text is copied. The default is "pool-1", "pool-2"
  * and so on.
  */
-oxpool_status_t oxpool_config_set_name(struct oxpool_config_t *config, const char *name);
+OXPOOL_API oxpool_status_t oxpool_config_set_name(struct oxpool_config_t *config, const char *name);
 
 /**
  * Sets whether the statistics measure how long tasks wait and run. By default they do not.
  */
-oxpool_status_t oxpool_config_set_timing(struct oxpool_config_t *config, bool enabled);
+OXPOOL_API oxpool_status_t oxpool_config_set_timing(struct oxpool_config_t *config, bool enabled);
 
 /**
  * Sets a hook that runs on each new worker before its first task. It may fail through
  * oxpool_fail_current(). `context` is released when no config and no pool uses the hook.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_on_worker_start(struct oxpool_config_t *config,
                                                   oxpool_hook_fn hook,
                                                   void *context,
@@ -683,6 +718,7 @@ oxpool_status_t oxpool_config_set_on_worker_start(struct oxpool_config_t *config
 /**
  * Sets a hook that runs on each worker after it has left the pool. `context` is as above.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_on_worker_stop(struct oxpool_config_t *config,
                                                  oxpool_hook_fn hook,
                                                  void *context,
@@ -692,6 +728,7 @@ oxpool_status_t oxpool_config_set_on_worker_stop(struct oxpool_config_t *config,
  * Sets a hook that runs once, when a pool that is shut down has no work and no worker left, on
  * the thread that made it so. `context` is as above.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_on_terminated(struct oxpool_config_t *config,
                                                 oxpool_hook_fn hook,
                                                 void *context,
@@ -700,6 +737,7 @@ oxpool_status_t oxpool_config_set_on_terminated(struct oxpool_config_t *config,
 /**
  * Sets a hook that runs before each task, on its thread. `context` is as above.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_before_task(struct oxpool_config_t *config,
                                               oxpool_task_hook_fn hook,
                                               void *context,
@@ -708,6 +746,7 @@ oxpool_status_t oxpool_config_set_before_task(struct oxpool_config_t *config,
 /**
  * Sets a hook that runs after each task that ran, before its `done`. `context` is as above.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_after_task(struct oxpool_config_t *config,
                                              oxpool_after_task_fn hook,
                                              void *context,
@@ -717,6 +756,7 @@ oxpool_status_t oxpool_config_set_after_task(struct oxpool_config_t *config,
  * Sets a handler that picks a policy for each task that finds the pool full. It replaces the
  * policy. `context` is as above.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_rejection_handler(struct oxpool_config_t *config,
                                                     oxpool_rejection_fn handler,
                                                     void *context,
@@ -726,6 +766,7 @@ oxpool_status_t oxpool_config_set_rejection_handler(struct oxpool_config_t *conf
  * Sets where failures go that no future delivers. The default writes to stderr. `context` is as
  * above, and a failed future that outlives its pool uses it until it is freed.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_error_handler(struct oxpool_config_t *config,
                                                 oxpool_error_fn handler,
                                                 void *context,
@@ -735,6 +776,7 @@ oxpool_status_t oxpool_config_set_error_handler(struct oxpool_config_t *config,
  * Sets an alarm that is called once for each task that has run for longer than the threshold, which
  * must be above zero. `context` is as above.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_on_stuck(struct oxpool_config_t *config,
                                            int64_t threshold_ns,
                                            oxpool_stuck_fn alarm,
@@ -744,6 +786,7 @@ oxpool_status_t oxpool_config_set_on_stuck(struct oxpool_config_t *config,
 /**
  * Sets who makes the pool's threads. `context` is released when no config and no pool uses it.
  */
+OXPOOL_API
 oxpool_status_t oxpool_config_set_thread_factory(struct oxpool_config_t *config,
                                                  oxpool_thread_factory_fn factory,
                                                  void *context,
@@ -752,56 +795,59 @@ oxpool_status_t oxpool_config_set_thread_factory(struct oxpool_config_t *config,
 /**
  * Returns the name that the pool would give the thread, owned by `thread`; NULL for NULL.
  */
-const char *oxpool_thread_name(const struct oxpool_thread_t *thread);
+OXPOOL_API const char *oxpool_thread_name(const struct oxpool_thread_t *thread);
 
 /**
  * Returns the stack that the pool would give the thread, in bytes; 0 for NULL.
  */
-size_t oxpool_thread_stack_size(const struct oxpool_thread_t *thread);
+OXPOOL_API size_t oxpool_thread_stack_size(const struct oxpool_thread_t *thread);
 
 /**
  * Returns false for the threads that serve timers and the stuck-task alarm, and for NULL.
  */
-bool oxpool_thread_is_worker(const struct oxpool_thread_t *thread);
+OXPOOL_API bool oxpool_thread_is_worker(const struct oxpool_thread_t *thread);
 
 /**
  * Frees `thread` and serves its pool. Call it on the new thread, which should exit on its return.
  */
-oxpool_status_t oxpool_thread_run(struct oxpool_thread_t *thread);
+OXPOOL_API oxpool_status_t oxpool_thread_run(struct oxpool_thread_t *thread);
 
 /**
  * Frees a `thread` that a factory took and cannot run after all. The pool does without it.
  */
-void oxpool_thread_free(struct oxpool_thread_t *thread);
+OXPOOL_API void oxpool_thread_free(struct oxpool_thread_t *thread);
 
 /**
  * Makes a pool with no threads yet, which the caller destroys. Its workers will have the CPU
  * affinity, nice value and signal mask of this thread. Returns OXPOOL_INVALID_ARGUMENT for what
  * oxpool_config_check() finds.
  */
-oxpool_status_t oxpool_create(const struct oxpool_config_t *config, struct oxpool_t **pool);
+OXPOOL_API
+oxpool_status_t oxpool_create(const struct oxpool_config_t *config,
+                              struct oxpool_t **pool);
 
 /**
  * Shuts the pool down, waits until it has terminated, and frees it. Inside one of the pool's own
  * tasks or callbacks it does not wait, and they may go on using the handle until termination.
  * Destroying a view only frees the view.
  */
-void oxpool_destroy(struct oxpool_t *pool);
+OXPOOL_API void oxpool_destroy(struct oxpool_t *pool);
 
 /**
  * Stops accepting work, and returns at once. Queued and running tasks finish.
  */
-oxpool_status_t oxpool_shutdown(struct oxpool_t *pool);
+OXPOOL_API oxpool_status_t oxpool_shutdown(struct oxpool_t *pool);
 
 /**
  * Shuts down, cancels all queued tasks and timers, and asks running tasks to stop. The `done`
  * functions run on this thread. The optional `cancelled` gets their number.
  */
-oxpool_status_t oxpool_shutdown_now(struct oxpool_t *pool, size_t *cancelled);
+OXPOOL_API oxpool_status_t oxpool_shutdown_now(struct oxpool_t *pool, size_t *cancelled);
 
 /**
  * As oxpool_shutdown_now(), and shows `visit` each task before its `done`, on this thread.
  */
+OXPOOL_API
 oxpool_status_t oxpool_shutdown_now_with(struct oxpool_t *pool,
                                          oxpool_task_hook_fn visit,
                                          void *context,
@@ -811,16 +857,17 @@ oxpool_status_t oxpool_shutdown_now_with(struct oxpool_t *pool,
  * Cancels the queued tasks and does nothing else. The `done` functions run on this thread. The
  * optional `cancelled` gets their number.
  */
-oxpool_status_t oxpool_cancel_queued(struct oxpool_t *pool, size_t *cancelled);
+OXPOOL_API oxpool_status_t oxpool_cancel_queued(struct oxpool_t *pool, size_t *cancelled);
 
 /**
  * As oxpool_cancel_queued(), for the timers that wait for a run.
  */
-oxpool_status_t oxpool_cancel_timers(struct oxpool_t *pool, size_t *cancelled);
+OXPOOL_API oxpool_status_t oxpool_cancel_timers(struct oxpool_t *pool, size_t *cancelled);
 
 /**
  * As oxpool_cancel_queued(), for only the task that is next to run, which `visit` is shown first.
  */
+OXPOOL_API
 oxpool_status_t oxpool_cancel_oldest_with(struct oxpool_t *pool,
                                           oxpool_task_hook_fn visit,
                                           void *context,
@@ -830,55 +877,59 @@ oxpool_status_t oxpool_cancel_oldest_with(struct oxpool_t *pool,
  * Waits until the pool has terminated and all its threads have exited. It does not begin a
  * shutdown. Returns OXPOOL_TIMED_OUT, or OXPOOL_WOULD_DEADLOCK on one of the pool's own threads.
  */
-oxpool_status_t oxpool_await_termination(struct oxpool_t *pool, int64_t timeout_ns);
+OXPOOL_API oxpool_status_t oxpool_await_termination(struct oxpool_t *pool, int64_t timeout_ns);
 
 /**
  * Waits until every accepted task has ended, timers that are not due aside. Returns
  * OXPOOL_TIMED_OUT, or OXPOOL_WOULD_DEADLOCK on one of the pool's own threads.
  */
-oxpool_status_t oxpool_wait_idle(struct oxpool_t *pool, int64_t timeout_ns);
+OXPOOL_API oxpool_status_t oxpool_wait_idle(struct oxpool_t *pool, int64_t timeout_ns);
 
 /**
  * Returns whether this thread is a worker of the pool, or inside one of its tasks or callbacks;
  * false for NULL.
  */
-bool oxpool_is_own_thread(const struct oxpool_t *pool);
+OXPOOL_API bool oxpool_is_own_thread(const struct oxpool_t *pool);
 
 /**
  * Starts every missing core worker. The optional `started` gets their number. Returns
  * OXPOOL_NO_THREAD if one was refused; those before it stay.
  */
-oxpool_status_t oxpool_prestart(struct oxpool_t *pool, size_t *started);
+OXPOOL_API oxpool_status_t oxpool_prestart(struct oxpool_t *pool, size_t *started);
 
 /**
  * Sets both sizes in one step. Raising core starts a worker for each queued task, up to core.
  * Returns OXPOOL_INVALID_ARGUMENT for bad sizes, and for a single pool.
  */
-oxpool_status_t oxpool_resize(struct oxpool_t *pool, size_t core_workers, size_t max_workers);
+OXPOOL_API
+oxpool_status_t oxpool_resize(struct oxpool_t *pool,
+                              size_t core_workers,
+                              size_t max_workers);
 
 /**
  * Sets how many tasks may be queued. A lower capacity drops nothing. Returns
  * OXPOOL_INVALID_ARGUMENT for a single pool.
  */
-oxpool_status_t oxpool_set_queue_capacity(struct oxpool_t *pool, size_t queue_capacity);
+OXPOOL_API oxpool_status_t oxpool_set_queue_capacity(struct oxpool_t *pool, size_t queue_capacity);
 
 /**
  * Sets the keep-alive, also for workers that are idle now. Returns OXPOOL_INVALID_ARGUMENT for
  * zero while core workers may time out.
  */
-oxpool_status_t oxpool_set_keep_alive(struct oxpool_t *pool, int64_t keep_alive_ns);
+OXPOOL_API oxpool_status_t oxpool_set_keep_alive(struct oxpool_t *pool, int64_t keep_alive_ns);
 
 /**
  * Sets whether idle workers retire below core. Returns OXPOOL_INVALID_ARGUMENT for true while
  * the keep-alive is zero.
  */
-oxpool_status_t oxpool_set_core_timeout(struct oxpool_t *pool, bool enabled);
+OXPOOL_API oxpool_status_t oxpool_set_core_timeout(struct oxpool_t *pool, bool enabled);
 
 /**
  * Replaces the policy or handler with one of OXPOOL_POLICY_*, also for submitters that are blocked
  * now. Only OXPOOL_POLICY_BLOCK uses the timeout. Returns OXPOOL_INVALID_ARGUMENT for a single
  * pool.
  */
+OXPOOL_API
 oxpool_status_t oxpool_set_rejection(struct oxpool_t *pool,
                                      uint32_t policy,
                                      int64_t block_timeout_ns);
@@ -887,6 +938,7 @@ oxpool_status_t oxpool_set_rejection(struct oxpool_t *pool,
  * As oxpool_set_rejection(), with a handler. `context` is released when the pool has no more use
  * for it.
  */
+OXPOOL_API
 oxpool_status_t oxpool_set_rejection_handler(struct oxpool_t *pool,
                                              oxpool_rejection_fn handler,
                                              void *context,
@@ -898,6 +950,7 @@ oxpool_status_t oxpool_set_rejection_handler(struct oxpool_t *pool,
  * `context`. That may be during this call, or on any thread that makes room; it must be quick and
  * must not wait.
  */
+OXPOOL_API
 oxpool_status_t oxpool_notify_when_room(struct oxpool_t *pool,
                                         oxpool_hook_fn notify,
                                         void *context,
@@ -907,6 +960,7 @@ oxpool_status_t oxpool_notify_when_room(struct oxpool_t *pool,
  * Fills the caller's `stats`, whose size is `stats_size`: pass `sizeof(oxpool_stats_t)`. A smaller
  * struct from an older header gets its own fields, and a larger one gets zeros in the rest.
  */
+OXPOOL_API
 oxpool_status_t oxpool_stats(const struct oxpool_t *pool,
                              size_t stats_size,
                              struct oxpool_stats_t *stats);
@@ -917,6 +971,7 @@ oxpool_status_t oxpool_stats(const struct oxpool_t *pool,
  * OXPOOL_NO_THREAD, OXPOOL_NO_MEMORY, OXPOOL_BROKEN) nothing is called. A full pool applies its
  * policy on this thread.
  */
+OXPOOL_API
 oxpool_status_t oxpool_execute(struct oxpool_t *pool,
                                oxpool_task_fn task,
                                void *arg,
@@ -926,6 +981,7 @@ oxpool_status_t oxpool_execute(struct oxpool_t *pool,
  * As oxpool_execute(), with a future of the result, which the caller frees. `*future` is written
  * before the task can start, and keeps its old value if the submission fails.
  */
+OXPOOL_API
 oxpool_status_t oxpool_submit(struct oxpool_t *pool,
                               oxpool_call_fn call,
                               void *arg,
@@ -937,6 +993,7 @@ oxpool_status_t oxpool_submit(struct oxpool_t *pool,
  * may steal it, and waiting for its future joins it. Otherwise, and in all else, it is
  * oxpool_submit().
  */
+OXPOOL_API
 oxpool_status_t oxpool_fork(struct oxpool_t *pool,
                             oxpool_call_fn call,
                             void *arg,
@@ -947,6 +1004,7 @@ oxpool_status_t oxpool_fork(struct oxpool_t *pool,
  * As oxpool_submit(), after a delay; a negative one is zero. A full queue never rejects a timer.
  * `future` is optional.
  */
+OXPOOL_API
 oxpool_status_t oxpool_schedule(struct oxpool_t *pool,
                                 int64_t delay_ns,
                                 oxpool_call_fn call,
@@ -958,6 +1016,7 @@ oxpool_status_t oxpool_schedule(struct oxpool_t *pool,
  * As oxpool_schedule(), and again every period, which must be above zero. Runs never overlap.
  * `done` is called once, when the series is cancelled or fails, and then the future settles.
  */
+OXPOOL_API
 oxpool_status_t oxpool_schedule_at_fixed_rate(struct oxpool_t *pool,
                                               int64_t delay_ns,
                                               int64_t period_ns,
@@ -969,6 +1028,7 @@ oxpool_status_t oxpool_schedule_at_fixed_rate(struct oxpool_t *pool,
 /**
  * As oxpool_schedule_at_fixed_rate(), but each period counts from the end of a run.
  */
+OXPOOL_API
 oxpool_status_t oxpool_schedule_with_fixed_delay(struct oxpool_t *pool,
                                                  int64_t delay_ns,
                                                  int64_t period_ns,
@@ -980,21 +1040,23 @@ oxpool_status_t oxpool_schedule_with_fixed_delay(struct oxpool_t *pool,
 /**
  * Returns options with nothing set, which the caller frees.
  */
-struct oxpool_task_options_t *oxpool_task_options_new(void);
+OXPOOL_API struct oxpool_task_options_t *oxpool_task_options_new(void);
 
 /**
  * Returns a copy, which the caller frees, or NULL for NULL.
  */
+OXPOOL_API
 struct oxpool_task_options_t *oxpool_task_options_copy(const struct oxpool_task_options_t *options);
 
 /**
  * Frees options. Views made from them are not affected.
  */
-void oxpool_task_options_free(struct oxpool_task_options_t *options);
+OXPOOL_API void oxpool_task_options_free(struct oxpool_task_options_t *options);
 
 /**
  * Sets the priority. Higher ones leave the queue first, and equal ones in order. The default is 0.
  */
+OXPOOL_API
 oxpool_status_t oxpool_task_options_set_priority(struct oxpool_task_options_t *options,
                                                  int32_t priority);
 
@@ -1002,11 +1064,14 @@ oxpool_status_t oxpool_task_options_set_priority(struct oxpool_task_options_t *o
  * Sets a key. Tasks with equal keys run one at a time, in the order of submission, and hold no
  * worker while they wait.
  */
-oxpool_status_t oxpool_task_options_set_key(struct oxpool_task_options_t *options, uint64_t key);
+OXPOOL_API
+oxpool_status_t oxpool_task_options_set_key(struct oxpool_task_options_t *options,
+                                            uint64_t key);
 
 /**
  * Sets a key of `length` bytes, which are copied. It never equals a number.
  */
+OXPOOL_API
 oxpool_status_t oxpool_task_options_set_key_bytes(struct oxpool_task_options_t *options,
                                                   const char *key,
                                                   size_t length);
@@ -1015,6 +1080,7 @@ oxpool_status_t oxpool_task_options_set_key_bytes(struct oxpool_task_options_t *
  * Makes a task that has not started within this time end as OXPOOL_EXPIRED. For a timer it counts
  * from the due time, and a periodic one only skips that run.
  */
+OXPOOL_API
 oxpool_status_t oxpool_task_options_set_expires_after(struct oxpool_task_options_t *options,
                                                       int64_t expires_after_ns);
 
@@ -1022,17 +1088,20 @@ oxpool_status_t oxpool_task_options_set_expires_after(struct oxpool_task_options
  * Makes a submission return OXPOOL_TIMED_OUT where the policy would have the submitter wait or run
  * the task. It is for event loops, together with oxpool_notify_when_room().
  */
+OXPOOL_API
 oxpool_status_t oxpool_task_options_set_never_wait(struct oxpool_task_options_t *options);
 
 /**
  * Makes tasks wait for room under every policy but abort. They are never evicted.
  */
+OXPOOL_API
 oxpool_status_t oxpool_task_options_set_never_discard(struct oxpool_task_options_t *options);
 
 /**
  * Replaces the pool's policy or handler with one of OXPOOL_POLICY_*. Abort makes a try-submit,
  * and block a timed one. Only block uses the timeout.
  */
+OXPOOL_API
 oxpool_status_t oxpool_task_options_set_rejection(struct oxpool_task_options_t *options,
                                                   uint32_t policy,
                                                   int64_t block_timeout_ns);
@@ -1042,6 +1111,7 @@ oxpool_status_t oxpool_task_options_set_rejection(struct oxpool_task_options_t *
  * top of those of `pool`. The caller frees it with oxpool_destroy(), which leaves the pool
  * running. It may outlive the pool.
  */
+OXPOOL_API
 oxpool_status_t oxpool_with_options(struct oxpool_t *pool,
                                     const struct oxpool_task_options_t *options,
                                     struct oxpool_t **view);
@@ -1051,6 +1121,7 @@ oxpool_status_t oxpool_with_options(struct oxpool_t *pool,
  * what it returned. Any number of threads may wait, any number of times. Inside a task this joins
  * a fork. The wait itself may end as OXPOOL_TIMED_OUT or OXPOOL_WOULD_DEADLOCK.
  */
+OXPOOL_API
 oxpool_status_t oxpool_future_wait(struct oxpool_future_t *future,
                                    int64_t timeout_ns,
                                    void **result);
@@ -1059,46 +1130,51 @@ oxpool_status_t oxpool_future_wait(struct oxpool_future_t *future,
  * As oxpool_future_wait(), but returns OXPOOL_OK however the task ended, and leaves a failure
  * unread.
  */
-oxpool_status_t oxpool_future_wait_settled(struct oxpool_future_t *future, int64_t timeout_ns);
+OXPOOL_API
+oxpool_status_t oxpool_future_wait_settled(struct oxpool_future_t *future,
+                                           int64_t timeout_ns);
 
 /**
  * Returns true if the task had not started; its `done` has then run, on this thread. A running
  * task gets a stop request instead, and a periodic series ends either way. False for NULL.
  */
-bool oxpool_future_cancel(struct oxpool_future_t *future);
+OXPOOL_API bool oxpool_future_cancel(struct oxpool_future_t *future);
 
 /**
  * Frees the future, and does not cancel its task. A failure that nobody has read goes to the
  * error handler.
  */
-void oxpool_future_free(struct oxpool_future_t *future);
+OXPOOL_API void oxpool_future_free(struct oxpool_future_t *future);
 
 /**
  * Returns whether the task has ended; false for NULL.
  */
-bool oxpool_future_is_settled(const struct oxpool_future_t *future);
+OXPOOL_API bool oxpool_future_is_settled(const struct oxpool_future_t *future);
 
 /**
  * Returns whether a thread has taken the task and not yet ended it; false for NULL.
  */
-bool oxpool_future_is_running(const struct oxpool_future_t *future);
+OXPOOL_API bool oxpool_future_is_running(const struct oxpool_future_t *future);
 
 /**
  * Returns the message of a task that has ended as OXPOOL_FAILED, and otherwise NULL. The future
  * owns the text. The failure then counts as read.
  */
-const char *oxpool_future_failure_message(const struct oxpool_future_t *future);
+OXPOOL_API const char *oxpool_future_failure_message(const struct oxpool_future_t *future);
 
 /**
  * Gives the time until a timer's next run is due: zero if it is due, running or settled. Returns
  * OXPOOL_INVALID_ARGUMENT if the task is not a timer.
  */
-oxpool_status_t oxpool_future_time_left(const struct oxpool_future_t *future, int64_t *left_ns);
+OXPOOL_API
+oxpool_status_t oxpool_future_time_left(const struct oxpool_future_t *future,
+                                        int64_t *left_ns);
 
 /**
  * Calls `callback(context)` exactly once when the future has settled: on the thread that ends the
  * task, or here and now if it has ended. The callback may free the future.
  */
+OXPOOL_API
 oxpool_status_t oxpool_future_on_settled(struct oxpool_future_t *future,
                                          oxpool_hook_fn callback,
                                          void *context);
@@ -1107,41 +1183,44 @@ oxpool_status_t oxpool_future_on_settled(struct oxpool_future_t *future,
  * Returns whether this thread's task has been cancelled, or its pool stopped. A long task should
  * poll it. False outside a task.
  */
-bool oxpool_stop_requested(void);
+OXPOOL_API bool oxpool_stop_requested(void);
 
 /**
  * Sleeps, also outside a task. Returns OXPOOL_CANCELLED as soon as there is a stop request.
  */
-oxpool_status_t oxpool_sleep(int64_t time_ns);
+OXPOOL_API oxpool_status_t oxpool_sleep(int64_t time_ns);
 
 /**
  * Makes this thread's task, fork or hook end as OXPOOL_FAILED when it returns. The optional
  * `message` is copied. The first failure counts. Outside a task it does nothing.
  */
-void oxpool_fail_current(const char *message);
+OXPOOL_API void oxpool_fail_current(const char *message);
 
 /**
  * As oxpool_fail_current(), with a payload that travels in the oxpool_failure_t. The pool releases
  * it in every case.
  */
-void oxpool_fail_current_with(const char *message, void *payload, oxpool_release_fn release);
+OXPOOL_API
+void oxpool_fail_current_with(const char *message,
+                              void *payload,
+                              oxpool_release_fn release);
 
 /**
  * Makes this thread's run the last of its periodic series, which ends as OXPOOL_CANCELLED.
  * Anywhere else it does nothing.
  */
-void oxpool_cancel_current(void);
+OXPOOL_API void oxpool_cancel_current(void);
 
 /**
  * Calls `task(arg)` on this thread, declaring that it blocks. Meanwhile this worker's pool may add
  * a spare, up to its maximum. Regions nest, and outside a pool this is a plain call.
  */
-oxpool_status_t oxpool_blocking(oxpool_task_fn task, void *arg);
+OXPOOL_API oxpool_status_t oxpool_blocking(oxpool_task_fn task, void *arg);
 
 /**
  * Returns how many CPUs this thread may use, given its affinity and the cgroup quota. At least 1.
  */
-size_t oxpool_cpu_count(void);
+OXPOOL_API size_t oxpool_cpu_count(void);
 
 /**
  * Runs `a(a_arg)` and `b(b_arg)`, in parallel if a worker is free, and returns when both have
@@ -1149,6 +1228,7 @@ size_t oxpool_cpu_count(void);
  * waits for room under every policy but abort. Returns OXPOOL_FAILED if either side failed. After
  * any other error nothing has run.
  */
+OXPOOL_API
 oxpool_status_t oxpool_join(struct oxpool_t *pool,
                             oxpool_task_fn a,
                             void *a_arg,
@@ -1159,6 +1239,7 @@ oxpool_status_t oxpool_join(struct oxpool_t *pool,
  * Calls `body` for chunks that cover the range exactly, in parallel. The pool picks their sizes.
  * It waits and returns as oxpool_join() does.
  */
+OXPOOL_API
 oxpool_status_t oxpool_parallel_for(struct oxpool_t *pool,
                                     size_t begin,
                                     size_t end,
@@ -1170,6 +1251,7 @@ oxpool_status_t oxpool_parallel_for(struct oxpool_t *pool,
  * An empty range gives NULL. After a failure all chunks are still mapped and reduced, and the
  * final value goes to the optional `release` instead.
  */
+OXPOOL_API
 oxpool_status_t oxpool_map_reduce(struct oxpool_t *pool,
                                   size_t begin,
                                   size_t end,
@@ -1188,6 +1270,7 @@ oxpool_status_t oxpool_map_reduce(struct oxpool_t *pool,
  * It does not wait for a cancelled task that is running, so each `arg` must last until its `done`.
  * Every `done` is called exactly once, unless the call returns OXPOOL_INVALID_ARGUMENT.
  */
+OXPOOL_API
 oxpool_status_t oxpool_run_all(struct oxpool_t *pool,
                                const struct oxpool_call_t *calls,
                                size_t count,
@@ -1199,6 +1282,7 @@ oxpool_status_t oxpool_run_all(struct oxpool_t *pool,
  * the winner returned. If all fail it returns the last failure; also OXPOOL_TIMED_OUT, or why the
  * pool refused a task. `arg` and `done` are as for oxpool_run_all().
  */
+OXPOOL_API
 oxpool_status_t oxpool_run_any(struct oxpool_t *pool,
                                const struct oxpool_call_t *calls,
                                size_t count,
@@ -1209,18 +1293,20 @@ oxpool_status_t oxpool_run_any(struct oxpool_t *pool,
  * Makes an empty queue, which the caller frees. The optional `release_tag` gets the tags that are
  * still in it then.
  */
+OXPOOL_API
 oxpool_status_t oxpool_completion_queue_new(oxpool_release_fn release_tag,
                                             struct oxpool_completion_queue_t **queue);
 
 /**
  * Frees the queue and the futures in it, whose tasks go on, and closes its descriptor.
  */
-void oxpool_completion_queue_free(struct oxpool_completion_queue_t *queue);
+OXPOOL_API void oxpool_completion_queue_free(struct oxpool_completion_queue_t *queue);
 
 /**
  * Adds a future, settled or not, with any `tag`. On OXPOOL_OK the queue owns the future until it
  * is popped; the pointer stays valid meanwhile, for cancelling.
  */
+OXPOOL_API
 oxpool_status_t oxpool_completion_queue_push(const struct oxpool_completion_queue_t *queue,
                                              struct oxpool_future_t *future,
                                              void *tag);
@@ -1229,6 +1315,7 @@ oxpool_status_t oxpool_completion_queue_push(const struct oxpool_completion_queu
  * Takes the future that settled first, which the caller frees, and fills the optional `tag`. It
  * waits for one if need be, also while the queue is empty, or returns OXPOOL_TIMED_OUT.
  */
+OXPOOL_API
 oxpool_status_t oxpool_completion_queue_pop(const struct oxpool_completion_queue_t *queue,
                                             int64_t timeout_ns,
                                             struct oxpool_future_t **future,
@@ -1237,7 +1324,7 @@ oxpool_status_t oxpool_completion_queue_pop(const struct oxpool_completion_queue
 /**
  * Returns how many futures have been pushed and not popped; 0 for NULL.
  */
-size_t oxpool_completion_queue_size(const struct oxpool_completion_queue_t *queue);
+OXPOOL_API size_t oxpool_completion_queue_size(const struct oxpool_completion_queue_t *queue);
 
 /**
  * Gives a descriptor that turns readable, once for a whole batch, when there is a future to pop.
@@ -1245,42 +1332,45 @@ size_t oxpool_completion_queue_size(const struct oxpool_completion_queue_t *queu
  * edge-triggered. The queue owns it: only poll it. Returns OXPOOL_NO_DESCRIPTOR if the system has
  * none to give, as anywhere but on Linux.
  */
-oxpool_status_t oxpool_completion_queue_fd(const struct oxpool_completion_queue_t *queue, int *fd);
+OXPOOL_API
+oxpool_status_t oxpool_completion_queue_fd(const struct oxpool_completion_queue_t *queue,
+                                           int *fd);
 
 /**
  * Makes a view whose tasks and timers, and those of views made from it, are one group. The caller
  * frees it with oxpool_destroy(), which neither waits for its members nor cancels them.
  */
-oxpool_status_t oxpool_group_new(struct oxpool_t *pool, struct oxpool_t **group);
+OXPOOL_API oxpool_status_t oxpool_group_new(struct oxpool_t *pool, struct oxpool_t **group);
 
 /**
  * Waits until every member has ended. Returns OXPOOL_TIMED_OUT, or OXPOOL_WOULD_DEADLOCK inside a
  * member.
  */
-oxpool_status_t oxpool_group_wait(struct oxpool_t *group, int64_t timeout_ns);
+OXPOOL_API oxpool_status_t oxpool_group_wait(struct oxpool_t *group, int64_t timeout_ns);
 
 /**
  * Cancels every member as oxpool_future_cancel() does, and returns without waiting. Later
  * submissions fail as OXPOOL_GROUP_CANCELLED. The optional `cancelled` gets how many had not
  * started.
  */
-oxpool_status_t oxpool_group_cancel(struct oxpool_t *group, size_t *cancelled);
+OXPOOL_API oxpool_status_t oxpool_group_cancel(struct oxpool_t *group, size_t *cancelled);
 
 /**
  * Gives how many members have not ended.
  */
-oxpool_status_t oxpool_group_unfinished(const struct oxpool_t *group, size_t *count);
+OXPOOL_API oxpool_status_t oxpool_group_unfinished(const struct oxpool_t *group, size_t *count);
 
 /**
  * Gives a copy of the pool's name, which the caller frees with oxpool_text_free().
  */
-oxpool_status_t oxpool_name(const struct oxpool_t *pool, char **name);
+OXPOOL_API oxpool_status_t oxpool_name(const struct oxpool_t *pool, char **name);
 
 /**
  * Gives the statistics of `count` pools in the Prometheus text format, labelled by their names.
  * The caller frees it with oxpool_text_free(). Returns OXPOOL_INVALID_ARGUMENT if two of them
  * have the same name.
  */
+OXPOOL_API
 oxpool_status_t oxpool_prometheus_text(const struct oxpool_t *const *pools,
                                        size_t count,
                                        char **text);
@@ -1288,12 +1378,13 @@ oxpool_status_t oxpool_prometheus_text(const struct oxpool_t *const *pools,
 /**
  * Frees text that the library gave to the caller.
  */
-void oxpool_text_free(char *text);
+OXPOOL_API void oxpool_text_free(char *text);
 
 /**
  * Gives `cpus * (1 + wait / work)`, rounded to nearest, for tasks that are blocked for `wait_ns`
  * and compute for `work_ns`. Returns OXPOOL_INVALID_ARGUMENT if `work_ns` or `cpus` is zero.
  */
+OXPOOL_API
 oxpool_status_t oxpool_recommended_workers(int64_t wait_ns,
                                            int64_t work_ns,
                                            size_t cpus,

@@ -122,6 +122,7 @@ pub struct Config {
     pub(crate) name: Option<String>,
     pub(crate) timing: bool,
     pub(crate) serial: bool,
+    pub(crate) expects_forks: bool,
     pub(crate) break_on_start_failure: bool,
     pub(crate) timers: TimerRules,
     pub(crate) threads: ThreadOptions,
@@ -145,6 +146,7 @@ impl Config {
             name: None,
             timing: false,
             serial: false,
+            expects_forks: false,
             break_on_start_failure: false,
             timers: TimerRules {
                 catch_up: CatchUp::default(),
@@ -185,7 +187,8 @@ impl Config {
     /// `parallelism` workers that time out when idle, and spares for declared blocking.
     pub fn fork_join(parallelism: usize) -> Self {
         let spares = if parallelism == 0 { 0 } else { FORK_JOIN_SPARES };
-        Self::new(parallelism, parallelism.saturating_add(spares), UNBOUNDED).core_timeout(true)
+        let config = Self::new(parallelism, parallelism.saturating_add(spares), UNBOUNDED);
+        Self { expects_forks: true, ..config.core_timeout(true) }
     }
 
     /// Says why [`ThreadPool::new`](crate::ThreadPool::new) would refuse this configuration.

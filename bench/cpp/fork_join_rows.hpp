@@ -2,7 +2,7 @@
 //
 //   explicit Pool(size_t workers)
 //   void enter(F)                    runs F inside the pool
-//   void join(A, B)                  from inside
+//   void join(A &&, B &&)            from inside
 //   void join_from_outside(A, B)
 //   void for_each(size_t length, F)  from inside; F takes an index
 #pragma once
@@ -45,43 +45,66 @@ template <class Pool, class Work> Metrics time_inside(const Request &request, Wo
     return {{"ns", elapsed / double(repeats)}};
 }
 
-template <class Pool> uint64_t fib(Pool &pool, uint64_t n) {
-    if (n < 2) return n;
-    return join_sum(
-        pool, [&pool, n] { return fib(pool, n - 1); }, [&pool, n] { return fib(pool, n - 2); });
-}
+// An object that holds its argument and its result, as a C task or a RecursiveAction does.
+template <class Pool> struct Fib {
+    Pool &pool;
+    uint64_t n, result = n;
+
+    void operator()() {
+        if (n < 2) return;
+        Fib left{pool, n - 1}, right{pool, n - 2};
+        pool.join(left, right);
+        result = left.result + right.result;
+    }
+};
 
 template <class Pool> Metrics fib_row(const Request &request) {
     uint64_t n = request.number("n"), expected = 0, next = 1;
     for (uint64_t i = 0; i < n; ++i) expected = std::exchange(next, expected + next);
-    return time_inside<Pool>(request,
-                             [&](Pool &pool) { check(fib(pool, n) == expected, "wrong fib"); });
+    return time_inside<Pool>(request, [&](Pool &pool) {
+        Fib<Pool> fib{pool, n};
+        fib();
+        check(fib.result == expected, "wrong fib");
+    });
 }
 
 struct Node {
     uint64_t value;
-    std::unique_ptr<Node> left, right;
+    const Node *left, *right;
 };
 
-// A balanced tree of the values in [begin, end).
-inline std::unique_ptr<Node> build_tree(uint64_t begin, uint64_t end) {
+// A balanced tree of the values in [begin, end). Its nodes are neighbours in `arena`, as a JVM's
+// are; from a heap that earlier rounds have churned, the row would time cache misses.
+inline const Node *build_tree(std::vector<Node> &arena, uint64_t begin, uint64_t end) {
     if (begin == end) return nullptr;
     uint64_t middle = begin + (end - begin) / 2;
-    return std::make_unique<Node>(Node{middle, build_tree(begin, middle), build_tree(middle + 1, end)});
+    Node &node = arena.emplace_back();
+    node = {middle, build_tree(arena, begin, middle), build_tree(arena, middle + 1, end)};
+    return &node;
 }
 
-template <class Pool> uint64_t tree_sum(Pool &pool, const Node *node) {
-    if (!node) return 0;
-    return node->value + join_sum(
-                             pool, [&pool, node] { return tree_sum(pool, node->left.get()); },
-                             [&pool, node] { return tree_sum(pool, node->right.get()); });
-}
+template <class Pool> struct TreeSum {
+    Pool &pool;
+    const Node *node;
+    uint64_t result = 0;
+
+    void operator()() {
+        if (!node) return;
+        TreeSum left{pool, node->left}, right{pool, node->right};
+        pool.join(left, right);
+        result = node->value + left.result + right.result;
+    }
+};
 
 template <class Pool> Metrics tree_sum_row(const Request &request) {
     uint64_t nodes = request.number("nodes");
-    auto root = build_tree(0, nodes);
+    std::vector<Node> arena;
+    arena.reserve(nodes);
+    const Node *root = build_tree(arena, 0, nodes);
     return time_inside<Pool>(request, [&](Pool &pool) {
-        check(tree_sum(pool, root.get()) == nodes * (nodes - 1) / 2, "wrong tree sum");
+        TreeSum<Pool> sum{pool, root};
+        sum();
+        check(sum.result == nodes * (nodes - 1) / 2, "wrong tree sum");
     });
 }
 

@@ -12,9 +12,10 @@ inline int64_t far_delay_ns(uint64_t index) {
     return int64_t(hour + scramble(index) % hour);
 }
 
-// One operation schedules a timer and cancels the oldest, whose due time is a random one.
+// One operation schedules a timer and cancels another: the oldest, as timeouts go, or a random one.
 template <class Pool> Metrics timers(const Request &request) {
     size_t pending = request.number("pending"), count = request.number("count"), cancelled = 0;
+    bool is_random = request.text("victim") == "random";
     auto never = []() -> uintptr_t { fail("a far timer fired"); };
     Started<Pool> pool({request.number("workers")});
     std::vector<decltype(pool->schedule(0, never))> ring(pending);
@@ -29,7 +30,7 @@ template <class Pool> Metrics timers(const Request &request) {
     double elapsed = time_ns([&] {
         for (size_t i = 0; i < count; ++i) {
             auto timer = pool->schedule(far_delay_ns(pending + i), never);
-            std::swap(timer, ring[i % pending]);
+            std::swap(timer, ring[(is_random ? scramble(i) : i) % pending]);
             cancelled += timer.cancel();
         }
     });

@@ -30,6 +30,7 @@ final class TimerRows {
     static Map<String, Double> timers(Protocol.Request request) throws Exception {
         int pending = request.number("pending");
         int count = request.number("count");
+        boolean isRandom = request.text("victim").equals("random");
         Future<?>[] ring = new Future<?>[pending];
         try (var started = start(request)) {
             double before = Work.liveHeapBytes();
@@ -38,9 +39,10 @@ final class TimerRows {
             int cancelled = 0;
             long start = System.nanoTime();
             for (int i = 0; i < count; i++) {
-                Future<?> oldest = ring[i % pending];
-                ring[i % pending] = scheduleFar(started.pool(), pending + i);
-                if (oldest.cancel(false)) cancelled++;
+                int victim = (int) Long.remainderUnsigned(isRandom ? Work.scramble(i) : i, pending);
+                Future<?> replaced = ring[victim];
+                ring[victim] = scheduleFar(started.pool(), pending + i);
+                if (replaced.cancel(false)) cancelled++;
             }
             double elapsed = System.nanoTime() - start;
             for (Future<?> timer : ring) {

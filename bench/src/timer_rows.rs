@@ -27,15 +27,17 @@ fn schedule_far<P: Scheduler>(pool: &P, index: usize) -> P::Timer {
     pool.schedule(delay, || panic!("a far timer fired"))
 }
 
-/// One operation schedules a timer and cancels the oldest, whose due time is a random one.
+/// One operation schedules a timer and cancels another: the oldest, as timeouts go, or a random one.
 fn timers<P: Scheduler>(request: &Request) -> Metrics {
     let (pending, count) = (request.number("pending"), request.number("count"));
+    let is_random = request.text("victim") == "random";
     let pool = started::<P>(request.number("workers"));
     let mut ring: Vec<_> = (0..pending).map(|index| schedule_far(&pool, index)).collect();
     let cancel = |timer| assert!(P::cancel(timer), "a pending timer could not be cancelled");
     let elapsed = time_ns(|| {
         for index in 0..count {
-            cancel(mem::replace(&mut ring[index % pending], schedule_far(&pool, pending + index)));
+            let victim = if is_random { scramble(index as u64) as usize } else { index } % pending;
+            cancel(mem::replace(&mut ring[victim], schedule_far(&pool, pending + index)));
         }
     });
     ring.into_iter().for_each(cancel);

@@ -75,7 +75,7 @@ inline std::exception_ptr exception_of(const oxpool_failure_t &failure) {
     return std::make_exception_ptr(error(OXPOOL_FAILED, failure.message));
 }
 
-[[noreturn]] inline void raise(oxpool_status_t status) {
+[[noreturn, gnu::cold, gnu::noinline]] inline void raise(oxpool_status_t status) {
     oxpool_failure_t failure;
     if (status != OXPOOL_FAILED || !oxpool_last_failure(&failure)) throw error(status);
     std::exception_ptr exception = exception_of(failure);

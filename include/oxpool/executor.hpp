@@ -97,7 +97,9 @@ public:
 
     // Runs both, in parallel if a worker is free, and returns or throws when both have ended. The
     // result is a pair, with std::monostate for void; or nothing if both are void.
-    template <class A, class B> auto join(A a, B b) const {
+    template <class First, class Second> auto join(First &&a, Second &&b) const {
+        using A = std::remove_reference_t<First>;
+        using B = std::remove_reference_t<Second>;
         if constexpr (std::is_void_v<std::invoke_result_t<A &>> &&
                       std::is_void_v<std::invoke_result_t<B &>>) {
             detail::check(oxpool_join(pool_, detail::call_back<A>, detail::context_of(a),

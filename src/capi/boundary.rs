@@ -69,6 +69,7 @@ macro_rules! about {
 macro_rules! required {
     ($parameter:ident) => {
         $parameter.ok_or_else(|| {
+            std::hint::cold_path();
             $crate::capi::boundary::invalid($crate::capi::boundary::about!(
                 $parameter,
                 "must not be NULL"

@@ -67,8 +67,7 @@ impl Control {
         if priority.is_some_and(|priority| priority != 0) {
             self.ranked.push_to_level(cell);
         } else if cell.kind.is_timer() {
-            cell.move_to(Place::DueTimers);
-            self.timers.due.push(cell);
+            self.timers.add_due(cell);
         } else {
             self.inbox.push(Task::Cell(cell));
         }

@@ -28,6 +28,7 @@ pub(super) struct Timers {
     pub(super) due: TimerHeap,
     pub(super) queues_turn: bool,
     pub(super) clock: Option<Waker>,
+    pub(super) clock_is_running: bool,
     /// The due time that the clock is waiting for.
     clock_wakes_at: u64,
     /// The due time for which a worker has last gone to sleep.
@@ -36,17 +37,22 @@ pub(super) struct Timers {
 }
 
 impl Timers {
-    fn add_pending(&mut self, cell: CellRef) {
+    fn add_pending(&mut self, cell: CellRef, now: u64) {
         cell.move_to(Place::PendingTimers);
-        self.pending.push(cell);
+        self.pending.push(cell, now);
     }
 
-    /// Returns the clock if it must be woken to notice this due time.
-    fn alert_clock(&mut self, due: u64) -> Option<Waker> {
-        (due < self.clock_wakes_at).then(|| {
-            self.clock_wakes_at = due;
-            self.clock.clone()
-        })?
+    /// Returns the clock if it must be woken to notice a new timer in time.
+    #[inline]
+    fn alert_clock(&mut self) -> Option<Waker> {
+        self.clock_wakes_at =
+            self.pending.next_event().filter(|&next| next < self.clock_wakes_at)?;
+        self.clock.clone()
+    }
+
+    pub(super) fn add_due(&mut self, cell: CellRef) {
+        cell.move_to(Place::DueTimers);
+        self.due.push(cell, u64::MAX);
     }
 
     pub(super) fn withdraw_pending(&mut self, cell: &CellRef) -> Task {
@@ -58,7 +64,7 @@ impl Timers {
     }
 
     pub(super) fn take_due(&mut self) -> Option<Task> {
-        self.due.pop().map(leaving)
+        self.due.pop_due(u64::MAX).map(leaving)
     }
 
     pub(super) fn take_all_due(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
@@ -82,6 +88,7 @@ fn timer(task: &Task) -> (&CellRef, &Timing) {
 
 impl Engine {
     /// The time on the scale that timers use.
+    #[inline]
     pub(crate) fn now(&self) -> u64 {
         nanos(self.epoch.elapsed())
     }
@@ -91,13 +98,14 @@ impl Engine {
     }
 
     /// Accepts a timer. `now` is the time from which its delay was counted.
-    pub(crate) fn schedule(&self, task: Task, now: u64) -> Result<(), Refused<Task>> {
+    #[inline(always)]
+    pub(crate) fn schedule(&self, task: CellRef, now: u64) -> Result<(), Refused<CellRef>> {
         let mut control = loop {
             if let Err(error) = self.check_process() {
                 return Err(Refused { error, task });
             }
             let mut control = self.control.lock();
-            let ready = control.check_open_to(task.cell()).and_then(|()| {
+            let ready = control.check_open_to(Some(&task)).and_then(|()| {
                 if control.timers.pending.reserve() { Ok(()) } else { Err(Error::NoMemory) }
             });
             if ready.is_ok() && control.timers.clock.is_some() {
@@ -116,18 +124,17 @@ impl Engine {
             }
         };
 
-        let (_, timing) = timer(&task);
+        let timing = Timing::of(&task).expect("the task is a timer");
         let due = timing.due();
         control.accepted += 1;
         control.timers.last_sequence = control.timers.last_sequence.wrapping_add(1);
         timing.set_sequence(control.timers.last_sequence);
-        let Task::Cell(cell) = task else { unreachable!("a timer has a cell") };
-        control.timers.add_pending(cell);
+        control.timers.add_pending(task, now);
         if due <= now {
             Locked::new(self, control).promote_timers(now);
             return Ok(());
         }
-        let clock = control.timers.alert_clock(due);
+        let clock = control.timers.alert_clock();
         if control.crew.workers < control.limits.core {
             // Now rather than when it is due, which would make it late.
             Locked::new(self, control).start_worker();
@@ -163,8 +170,8 @@ impl Engine {
             locked.promote_timers(due);
             locked.control.add_waiting(Task::Cell(cell));
         } else {
-            locked.control.timers.add_pending(cell);
-            locked.after.wake_all(locked.control.timers.alert_clock(due));
+            locked.control.timers.add_pending(cell, now);
+            locked.after.wake_all(locked.control.timers.alert_clock());
         }
         Ok(())
     }
@@ -172,7 +179,10 @@ impl Engine {
     /// The whole of the clock thread.
     pub(super) fn keep_time(&self) {
         let parker = Parker::new();
-        self.control.lock().timers.clock = Some(parker.waker());
+        {
+            let timers = &mut self.control.lock().timers;
+            (timers.clock, timers.clock_is_running) = (Some(parker.waker()), true);
+        }
         host::detached(|| {
             loop {
                 let mut locked = self.lock();
@@ -192,10 +202,14 @@ impl Engine {
 impl Locked<'_> {
     /// One turn of the clock. Returns when it must next wake.
     fn tick(&mut self, now: u64) -> Option<u64> {
+        self.control.timers.pending.order_some(now);
         self.promote_timers(now);
-        let next = self.control.timers.pending.next_due();
+        let next = self.control.timers.pending.next_event();
         self.control.timers.clock_wakes_at = next.unwrap_or(u64::MAX);
         let due = next?;
+        if due <= now {
+            return Some(now);
+        }
         if due - now > LEAD {
             return Some(due - LEAD);
         }
@@ -211,9 +225,10 @@ impl Locked<'_> {
     /// The due time that a worker about to sleep should wake for, if one is near.
     pub(super) fn take_over_from_clock(&mut self) -> Option<Deadline> {
         let timers = &mut self.control.timers;
-        let is_near = |due: &u64| due.saturating_sub(self.engine.now()) <= LEAD;
+        let is_near =
+            |due: &u64| due.checked_sub(self.engine.now()).is_some_and(|left| left <= LEAD);
         timers.awaited =
-            timers.pending.next_due().filter(|&due| due != timers.awaited).filter(is_near)?;
+            timers.pending.next_event().filter(|&due| due != timers.awaited).filter(is_near)?;
         Some(self.engine.deadline_at(timers.awaited))
     }
 

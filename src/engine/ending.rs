@@ -87,6 +87,7 @@ impl Engine {
     }
 
     /// Ends a task, and sees to it that a failure reaches the future's owner or the error handler.
+    #[inline(always)]
     pub(super) fn end_reporting(
         &self,
         frame: &Frame,
@@ -94,20 +95,26 @@ impl Engine {
         outcome: Outcome<'_>,
     ) -> Ended {
         if let (Err(error), Total::Failed) = (outcome, Total::of(outcome)) {
-            let failure = match error {
-                Error::Failed(failure) => failure.clone(),
-                other => Failure::new(other.to_string()),
-            };
-            let errors = &self.hooks.error_handler;
-            match task.cell().filter(|cell| !cell.is_abandoned()) {
-                Some(cell) => cell.report_if_unread(errors.clone(), failure),
-                None => errors.report(&failure, Some(task.info())),
-            }
+            self.report_failure(&mut task, error);
         }
         self.end(frame, task, outcome)
     }
 
+    #[cold]
+    fn report_failure(&self, task: &mut Task, error: &Error) {
+        let failure = match error {
+            Error::Failed(failure) => failure.clone(),
+            other => Failure::new(other.to_string()),
+        };
+        let errors = &self.hooks.error_handler;
+        match task.cell().filter(|cell| !cell.is_abandoned()) {
+            Some(cell) => cell.report_if_unread(errors.clone(), failure),
+            None => errors.report(&failure, Some(task.info())),
+        }
+    }
+
     /// Settles the future of a task that has ended, on a thread that stays busy for it.
+    #[inline(always)]
     pub(super) fn settle(&self, frame: &Frame, cell: Option<CellRef>) {
         if let Some(Err(cell)) = cell.map(CellRef::settle_quietly) {
             self.release_key(cell.tag());
@@ -134,6 +141,7 @@ impl Engine {
     }
 
     /// Ends a task that will not run, and that has been counted.
+    #[inline(always)]
     pub(super) fn end_unrun(&self, task: Task, error: &Error) {
         self.enter_callback(|frame| {
             frame.set_cell(task.cell());
@@ -141,6 +149,12 @@ impl Engine {
             frame.set_cell(None);
             self.settle(frame, ended.cell);
         });
+    }
+
+    #[inline(never)]
+    fn end_given_up(&self, tasks: &mut dyn Iterator<Item = Task>, error: &Error) {
+        tasks.for_each(|task| self.end_unrun(task, error));
+        self.leave_as_outsider(None);
     }
 
     /// Runs a task on this thread, which has been counted as an outsider for it.
@@ -157,6 +171,7 @@ impl Engine {
         self.leave_as_outsider(uncounted);
     }
 
+    #[inline(always)]
     fn leave_as_outsider(&self, uncounted: Option<Total>) {
         if self.check_process().is_err() {
             return;
@@ -165,24 +180,37 @@ impl Engine {
         uncounted.into_iter().for_each(|total| control.tally.add(total, 1));
         control.outsiders -= 1;
         if control.state != State::Running || !control.idle_watchers.is_empty() {
+            // The pool may terminate here, and nothing else may be holding it.
+            let _alive = self.share();
             drop(Locked::new(self, control));
         }
     }
 
-    /// Ends the task now if it is waiting. Otherwise asks it to stop, and returns false.
-    pub(crate) fn cancel(&self, cell: &CellRef) -> bool {
-        let mut control = self.control.lock();
-        // The usual fate of a timeout. Nothing else in a running pool depends on it.
-        if cell.place() == Place::PendingTimers && control.state == State::Running {
-            let timer = control.timers.withdraw_pending(cell);
+    /// The usual fate of a timeout, on which nothing else in a running pool depends. If this gives
+    /// a task, the pool lives until [`end_withdrawn_timer`](Self::end_withdrawn_timer): the clock
+    /// thread holds it, and leaves only when there is no outsider.
+    #[inline]
+    pub(crate) fn withdraw_pending_timer(&self, cell: &CellRef) -> Option<CellRef> {
+        let mut control = cell.kind.is_timer().then(|| self.control.lock())?;
+        let is_routine = control.state == State::Running && control.timers.clock_is_running;
+        (is_routine && cell.place() == Place::PendingTimers).then(|| {
             control.tally.add(Total::Cancelled, 1);
             control.outsiders += 1;
-            drop(control);
-            self.end_unrun(timer, &Error::Cancelled);
-            self.leave_as_outsider(None);
-            return true;
-        }
-        let mut locked = Locked::new(self, control);
+            cell.expect_free();
+            cell.move_to(Place::Nowhere);
+            control.timers.pending.remove(cell)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn end_withdrawn_timer(&self, timer: CellRef) {
+        self.end_unrun(Task::Cell(timer), &Error::Cancelled);
+        self.leave_as_outsider(None);
+    }
+
+    /// Ends the task now if it is waiting. Otherwise asks it to stop, and returns false.
+    pub(crate) fn cancel(&self, cell: &CellRef) -> bool {
+        let mut locked = self.lock();
         if cell.claim_fork() {
             locked.give_up_all([Task::Cell(cell.clone())], 0, &Error::Cancelled).finish();
         } else if let Some(task) = locked.withdraw(cell) {
@@ -225,7 +253,6 @@ pub(super) struct GivenUp<'a, 'e, T> {
 
 impl<T: IntoIterator<Item = Task>> GivenUp<'_, '_, T> {
     pub(super) fn finish(self) {
-        self.tasks.into_iter().for_each(|task| self.engine.end_unrun(task, self.error));
-        self.engine.leave_as_outsider(None);
+        self.engine.end_given_up(&mut self.tasks.into_iter(), self.error);
     }
 }

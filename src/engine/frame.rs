@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, OnceCell};
+use std::hint::cold_path;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -56,7 +57,7 @@ pub(crate) struct Frame {
 }
 
 impl Engine {
-    #[inline]
+    #[inline(always)]
     fn enter<T>(
         &self,
         role: Role,
@@ -103,6 +104,7 @@ impl Engine {
         self.enter(Role::Task, lineage, code)
     }
 
+    #[inline(always)]
     pub(super) fn enter_callback<T>(&self, code: impl FnOnce(&Frame) -> T) -> T {
         self.enter(Role::Callback, None, code)
     }
@@ -227,7 +229,11 @@ impl Frame {
     #[inline(always)]
     pub(crate) fn deque(&self) -> &Deque {
         // SAFETY: it belongs to this frame or an outer one.
-        unsafe { self.deque.get().as_ref() }.unwrap_or_else(|| self.find_deque())
+        if let Some(deque) = unsafe { self.deque.get().as_ref() } {
+            return deque;
+        }
+        cold_path();
+        self.find_deque()
     }
 
     #[cold]
@@ -317,7 +323,11 @@ impl Frame {
 
     #[inline(always)]
     pub(crate) fn take_failure(&self) -> Option<Failure> {
-        if self.has_failed() { self.failure.take() } else { None }
+        if !self.has_failed() {
+            return None;
+        }
+        cold_path();
+        self.failure.take()
     }
 
     /// The value, or else the failure that was declared while it was computed.

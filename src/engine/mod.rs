@@ -43,7 +43,7 @@ use crate::hooks::{Hook, Hooks};
 use crate::metrics::{Tally, Timings};
 use crate::queue::{Inbox, Outlet, Ranked};
 use crate::sync::atomic::{AtomicBool, AtomicUsize};
-use crate::sync::{Mutex, WaitList};
+use crate::sync::{Mutex, WaitList, asymmetric};
 use crate::sys::{self, ThreadOptions, ThreadSettings};
 use crate::{Config, Error, State};
 use alarm::Alarm;
@@ -135,6 +135,10 @@ impl Engine {
     pub(crate) fn new(mut config: Config) -> Result<Arc<Self>, Error> {
         config.check()?;
         sys::watch_forks();
+        if config.expects_forks {
+            // The first call takes milliseconds in a process that already has threads.
+            asymmetric::available();
+        }
         let control = Control {
             state: State::Running,
             broken: false,

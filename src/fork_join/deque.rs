@@ -154,6 +154,7 @@ impl Deque {
         unsafe {
             let mut bottom = self.bottom.load(Relaxed);
             if bottom >= self.clear_until.get() {
+                std::hint::cold_path();
                 bottom = self.prepare_push(is_dead);
             }
             self.ring().slot(bottom).store(entry, Relaxed);

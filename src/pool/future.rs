@@ -6,7 +6,6 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -130,7 +129,17 @@ impl<T> TaskFuture<T> {
     /// A running task gets a [stop request](crate::stop_requested) instead, and this returns false.
     /// A periodic series ends either way.
     pub fn cancel(&self) -> bool {
-        self.engine().is_some_and(|engine| engine.cancel(self.cell()))
+        let cell = self.cell();
+        cell.prefetch();
+        let withdraw =
+            |engine: &Engine| engine.withdraw_pending_timer(cell).ok_or_else(|| engine.share());
+        match self.with_engine(withdraw) {
+            // SAFETY: withdrawing the timer keeps the engine alive for this call.
+            Some(Ok(timer)) => unsafe { &*cell.pool.cast::<Engine>() }.end_withdrawn_timer(timer),
+            Some(Err(engine)) => return engine.cancel(cell),
+            None => return false,
+        }
+        true
     }
 
     /// How long until a timer's next run is due: zero if it is due, running or settled. `None` if
@@ -138,15 +147,16 @@ impl<T> TaskFuture<T> {
     pub fn time_left(&self) -> Option<Duration> {
         let due = Timing::of(self.cell())?.due();
         Some(Duration::from_nanos(
-            self.engine().map_or(0, |engine| due.saturating_sub(engine.now())),
+            self.with_engine(Engine::now).map_or(0, |now| due.saturating_sub(now)),
         ))
     }
 
-    /// The pool, unless the future has settled.
-    fn engine(&self) -> Option<Arc<Engine>> {
+    /// Calls `code` with the pool, unless the task has ended. It must be quick.
+    #[inline]
+    fn with_engine<R>(&self, code: impl FnOnce(&Engine) -> R) -> Option<R> {
         self.check_process().ok()?;
         // SAFETY: a cell names its engine, which `with_pool` keeps alive during the call.
-        self.cell().with_pool(|pool| unsafe { &*pool.cast::<Engine>() }.share())
+        self.cell().with_pool(|pool| code(unsafe { &*pool.cast::<Engine>() }))
     }
 
     /// Calls `callback` once the future has settled: on the thread that ends the task, which stays

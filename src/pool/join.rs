@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
+use std::hint::cold_path;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
@@ -105,7 +106,16 @@ impl PoolHandle {
     #[inline(always)]
     fn ready_frame(&self) -> Option<&Frame> {
         // SAFETY: the callers use it only until they return.
-        self.forking(unsafe { Frame::current() }).filter(|frame| !frame.has_failed())
+        let Some(frame) = (unsafe { Frame::current() }) else {
+            cold_path();
+            return None;
+        };
+        // One branch, which the compiler then lays out as not taken.
+        if !frame.serves(&self.engine) | !frame.may_fork() | frame.has_failed() {
+            cold_path();
+            return None;
+        }
+        Some(frame)
     }
 
     #[cold]
@@ -257,7 +267,10 @@ where
         });
         match deque.pop() {
             Some(popped) if popped == header.as_ptr().cast() => (first, side.call(frame, false)),
-            popped => (first, side.finish(frame, popped)),
+            popped => {
+                cold_path();
+                (first, side.finish(frame, popped))
+            }
         }
     }
 }

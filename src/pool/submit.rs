@@ -169,8 +169,10 @@ impl PoolHandle {
         let is_timed = self.options.expires_after.is_some() || self.engine.times_tasks();
         let tag = self.new_tag(if is_timed { self.engine.now() } else { 0 });
         let cell = self.new_cell(job, kind, (), tag, publish)?;
-        let admitted =
-            self.join_group(cell).and_then(|task| self.engine.submit_tagged(task, &self.terms));
+        let admitted = self
+            .join_group(cell)
+            .map_err(|refused| refused.map(Task::Cell))
+            .and_then(|cell| self.engine.submit_tagged(Task::Cell(cell), &self.terms));
         // SAFETY: the task is made from a `J`.
         unsafe { give_back(admitted) }
     }
@@ -216,8 +218,9 @@ impl PoolHandle {
             true => self.new_cell(job, kind, timing, self.new_tag(now), Some(publish))?,
             false => self.new_cell(job, kind, timing, (), Some(publish))?,
         };
+        let scheduled = self.join_group(cell).and_then(|cell| self.engine.schedule(cell, now));
         // SAFETY: the task is made from a `J`.
-        unsafe { give_back(self.join_group(cell).and_then(|task| self.engine.schedule(task, now))) }
+        unsafe { give_back(scheduled.map_err(|refused| refused.map(Task::Cell))) }
     }
 
     #[inline(always)]
@@ -251,14 +254,14 @@ impl PoolHandle {
     }
 
     #[inline]
-    fn join_group(&self, cell: CellRef) -> Result<Task, Refused<Task>> {
+    fn join_group(&self, cell: CellRef) -> Result<CellRef, Refused<CellRef>> {
         let joined = match self.group.as_ref().zip(cell.tag()) {
             Some((group, tag)) if self.engine.check_process().is_ok() => group.join(&cell, tag),
             _ => Ok(()),
         };
         match joined {
-            Ok(()) => Ok(Task::Cell(cell)),
-            Err(error) => Err(Refused { error, task: Task::Cell(cell) }),
+            Ok(()) => Ok(cell),
+            Err(error) => Err(Refused { error, task: cell }),
         }
     }
 

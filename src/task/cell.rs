@@ -139,6 +139,12 @@ impl CellRef {
         slab::fetch(self.0.as_ptr().cast(), 128);
     }
 
+    /// Overlaps the cache miss of freeing the cell with whatever the caller does next.
+    #[inline]
+    pub(crate) fn expect_free(&self) {
+        slab::expect_free(self.0.cast(), size_of_val(self.body()), self.slot);
+    }
+
     /// Makes the handle for the task's future.
     ///
     /// # Safety

@@ -91,6 +91,17 @@ pub(super) fn fetch(cell: *const u8, size: usize) {
     (0..size).step_by(64).for_each(|offset| prefetch::for_writing(cell.wrapping_add(offset)));
 }
 
+#[inline(always)]
+fn block_of(cell: NonNull<u8>, size: usize, slot: Slot) -> *mut Block {
+    cell.as_ptr().wrapping_sub(usize::from(slot.0) * size).cast::<Block>().wrapping_sub(1)
+}
+
+/// Starts fetching what [`free`] will touch.
+#[inline]
+pub(super) fn expect_free(cell: NonNull<u8>, size: usize, slot: Slot) {
+    prefetch::for_writing(block_of(cell, size, slot));
+}
+
 /// # Safety
 /// The memory came from [`allocate`] with this layout and slot, and is not used again.
 #[inline]
@@ -102,7 +113,7 @@ pub(super) unsafe fn free(cell: NonNull<u8>, layout: Layout, slot: Slot) {
     let (bit, size) = (1 << slot.0, layout.size());
     // SAFETY: the slot lies in a block, which lives until the slot's bit is set.
     unsafe {
-        let block = cell.sub(usize::from(slot.0) * size).cast::<Block>().sub(1).as_ptr();
+        let block = block_of(cell, size, slot);
         sanitizer::release(block);
         // Cells tend to be used up in the order in which they were made.
         fetch(cell.as_ptr().wrapping_add(AHEAD * size), size);

@@ -2,6 +2,9 @@
 //!
 //! A library heap cannot remove an entry from its middle. Here each timer knows its index, so
 //! cancelling removes it at once.
+//!
+//! Most distant timers are timeouts that will be cancelled. They stay out of the heap until one of
+//! them gets near, so scheduling and cancelling them takes constant time.
 
 #![allow(unsafe_code)]
 
@@ -12,6 +15,10 @@ use crate::task::{CellRef, Kind};
 
 /// A wide heap is shallow, and most of its entries are leaves, which are cheap to remove.
 const ARITY: usize = 8;
+/// How long before a distant timer is due the ordering begins. Ten million take less.
+const NOTICE: u64 = 1_000_000_000;
+/// How many are ordered under one hold of the pool's lock.
+const BATCH: usize = 256;
 
 /// The extra of a timer's cell. It is written under the pool's lock.
 pub(crate) struct Timing {
@@ -68,47 +75,84 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct TimerHeap(Vec<Entry>);
+pub(crate) struct TimerHeap {
+    /// The heap, and after it the distant timers in no order.
+    entries: Vec<Entry>,
+    ordered: usize,
+    /// No timer outside the heap is due before this.
+    earliest_distant: Option<u64>,
+}
 
 impl TimerHeap {
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.entries.len()
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.entries.is_empty()
     }
 
     pub(crate) fn cells(&self) -> impl Iterator<Item = &CellRef> {
-        self.0.iter().map(|entry| &entry.cell)
+        self.entries.iter().map(|entry| &entry.cell)
     }
 
-    pub(crate) fn next_due(&self) -> Option<u64> {
-        self.0.first().map(|entry| entry.due)
+    fn first_due(&self) -> Option<u64> {
+        self.entries[..self.ordered].first().map(|entry| entry.due)
+    }
+
+    /// When a timer is next due, or [`order_some`](Self::order_some) has work to do.
+    #[inline]
+    pub(crate) fn next_event(&self) -> Option<u64> {
+        let ordering = self.earliest_distant.map(|due| due.saturating_sub(NOTICE));
+        self.first_due().into_iter().chain(ordering).min()
     }
 
     /// Makes sure that the next push needs no memory. False if there is none.
+    #[inline]
     pub(crate) fn reserve(&mut self) -> bool {
-        self.len() < u32::MAX as usize && self.0.try_reserve(1).is_ok()
+        self.len() < u32::MAX as usize && self.entries.try_reserve(1).is_ok()
     }
 
-    pub(crate) fn push(&mut self, cell: CellRef) {
+    #[inline]
+    pub(crate) fn push(&mut self, cell: CellRef, now: u64) {
         let due = Timing::of(&cell).expect("only timers are scheduled").due();
-        self.0.push(Entry { due, cell });
-        self.restore(self.len() - 1);
+        self.entries.push(Entry { due, cell });
+        let last = self.len() - 1;
+        if due.saturating_sub(now) > 2 * NOTICE {
+            self.earliest_distant = Some(self.earliest_distant.map_or(due, |other| other.min(due)));
+            self.note_index(last);
+        } else {
+            self.trade(last, self.ordered);
+            self.order(1);
+        }
     }
 
-    pub(crate) fn pop(&mut self) -> Option<CellRef> {
-        (!self.is_empty()).then(|| self.remove_at(0))
+    /// Moves a batch of distant timers into the heap, if one of them is getting near.
+    pub(crate) fn order_some(&mut self, now: u64) {
+        if self.earliest_distant.is_some_and(|due| due.saturating_sub(NOTICE) <= now) {
+            self.order(BATCH);
+        }
+    }
+
+    fn order(&mut self, count: usize) {
+        for _ in 0..count.min(self.len() - self.ordered) {
+            self.ordered += 1;
+            self.restore(self.ordered - 1);
+        }
+        self.earliest_distant.take_if(|_| self.ordered == self.entries.len());
     }
 
     pub(crate) fn pop_due(&mut self, now: u64) -> Option<CellRef> {
-        (self.next_due()? <= now).then(|| self.remove_at(0))
+        if self.earliest_distant.is_some_and(|due| due <= now) {
+            self.order(usize::MAX);
+        }
+        (self.first_due()? <= now).then(|| self.remove_at(0))
     }
 
     /// Takes out a timer that is in this heap.
+    #[inline]
     pub(crate) fn remove(&mut self, cell: &CellRef) -> CellRef {
         let timing = Timing::of(cell).expect("only timers are scheduled");
         self.remove_at(timing.index.load(Relaxed) as usize)
@@ -116,25 +160,33 @@ impl TimerHeap {
 
     /// Takes out the timers whose kind is `wanted`.
     pub(crate) fn take_if(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<CellRef> {
-        let taken = self.0.extract_if(.., |entry| wanted(entry.cell.kind));
+        let taken = self.entries.extract_if(.., |entry| wanted(entry.cell.kind));
         let taken: Vec<_> = taken.map(|entry| entry.cell).collect();
         if !taken.is_empty() {
-            for index in 0..self.len() {
-                let index = self.sift_up(index);
-                self.note_index(index);
-            }
-            self.0.shrink_to_fit();
+            self.ordered = 0;
+            self.order(usize::MAX);
+            self.entries.shrink_to_fit();
         }
         taken
     }
 
-    fn remove_at(&mut self, index: usize) -> CellRef {
-        let removed = self.0.swap_remove(index);
-        if index < self.len() {
-            self.restore(index);
+    #[inline]
+    fn remove_at(&mut self, mut index: usize) -> CellRef {
+        if index < self.ordered {
+            self.ordered -= 1;
+            self.entries.swap(index, self.ordered);
+            if index < self.ordered {
+                self.restore(index);
+            }
+            index = self.ordered;
         }
-        if self.0.capacity() > 64 && self.len() < self.0.capacity() / 4 {
-            self.0.shrink_to(self.0.capacity() / 2);
+        let removed = self.entries.swap_remove(index);
+        if index < self.len() {
+            self.note_index(index);
+        }
+        self.earliest_distant.take_if(|_| self.ordered == self.entries.len());
+        if self.entries.capacity() > 64 && self.len() < self.entries.capacity() / 4 {
+            self.entries.shrink_to(self.entries.capacity() / 2);
         }
         removed.cell
     }
@@ -147,7 +199,7 @@ impl TimerHeap {
     }
 
     fn sift_up(&mut self, mut index: usize) -> usize {
-        while index > 0 && self.0[index].precedes(&self.0[(index - 1) / ARITY]) {
+        while index > 0 && self.entries[index].precedes(&self.entries[(index - 1) / ARITY]) {
             index = self.trade(index, (index - 1) / ARITY);
         }
         index
@@ -155,9 +207,9 @@ impl TimerHeap {
 
     fn sift_down(&mut self, mut index: usize) -> usize {
         loop {
-            let children = index * ARITY + 1..self.len().min(index * ARITY + 1 + ARITY);
+            let children = index * ARITY + 1..self.ordered.min(index * ARITY + 1 + ARITY);
             let earliest = children.fold(index, |earliest, child| {
-                if self.0[child].precedes(&self.0[earliest]) { child } else { earliest }
+                if self.entries[child].precedes(&self.entries[earliest]) { child } else { earliest }
             });
             if earliest == index {
                 return index;
@@ -168,13 +220,13 @@ impl TimerHeap {
 
     /// Moves the travelling entry to `to`, and settles the one from there at `from`.
     fn trade(&mut self, from: usize, to: usize) -> usize {
-        self.0.swap(from, to);
+        self.entries.swap(from, to);
         self.note_index(from);
         to
     }
 
     fn note_index(&self, index: usize) {
-        self.0[index].timing().index.store(index as u32, Relaxed);
+        self.entries[index].timing().index.store(index as u32, Relaxed);
     }
 }
 
@@ -197,13 +249,18 @@ mod tests {
         let mut random = 1u64;
         for step in 0..20_000u32 {
             random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            let due = (random >> 33) % 500;
+            // Most are distant.
+            let due = (random >> 33) % 500 * (NOTICE / 50);
             let kind = if step % 5 == 0 { Kind::FixedRate } else { Kind::OneShot };
             // The sequence wraps half-way through.
             let cell = timer(kind, due, step.wrapping_sub(10_000));
             model.insert((due, step), cell.clone());
-            heap.push(cell);
-            let victim = model.range((random >> 55, 0)..).next().map(|(key, _)| *key);
+            heap.push(cell, 0);
+            if step % 1000 == 0 {
+                heap.order_some(2 * NOTICE);
+            }
+            let victim =
+                model.range(((random >> 55) * (NOTICE / 50), 0)..).next().map(|(key, _)| *key);
             if let Some(cell) = victim.filter(|_| step % 3 == 0).and_then(|k| model.remove(&k)) {
                 assert_eq!(heap.remove(&cell).as_ptr(), cell.as_ptr());
             }
@@ -213,10 +270,24 @@ mod tests {
             }
         }
         for ((due, _), cell) in model {
-            assert_eq!(heap.next_due(), Some(due));
-            assert_eq!(heap.pop().unwrap().as_ptr(), cell.as_ptr());
+            assert!(heap.next_event() <= Some(due));
+            assert!(due == 0 || heap.pop_due(due - 1).is_none());
+            assert_eq!(heap.pop_due(due).unwrap().as_ptr(), cell.as_ptr());
         }
         assert!(heap.is_empty());
-        assert!(heap.0.capacity() <= 64);
+        assert!(heap.entries.capacity() <= 64);
+    }
+
+    #[test]
+    fn distant_timers_are_ordered_in_batches_before_the_first_is_due() {
+        let mut heap = TimerHeap::default();
+        (0..600).for_each(|n| heap.push(timer(Kind::OneShot, 10 * NOTICE - u64::from(n), n), 0));
+        let first = 10 * NOTICE - 599;
+        heap.order_some(first - NOTICE - 1);
+        for _ in 0..3 {
+            assert_eq!(heap.next_event(), Some(first - NOTICE));
+            heap.order_some(first - NOTICE);
+        }
+        assert_eq!(heap.next_event(), Some(first));
     }
 }

@@ -27,6 +27,7 @@ impl Repeat {
 }
 
 /// Saturates at 584 years.
+#[inline]
 pub(crate) fn nanos(time: Duration) -> u64 {
     time.as_nanos().try_into().unwrap_or(u64::MAX)
 }

@@ -19,6 +19,16 @@ fn a_one_shot_gives_its_result_and_never_starts_early() {
 }
 
 #[test]
+fn a_distant_timer_fires_in_its_turn() {
+    let (pool, log) = (pool(Config::single()), Log::default());
+    let far: Vec<_> = (0..1000).map(|_| pool.schedule(HOUR, || ()).unwrap()).collect();
+    let timers = [2040, 2020, 1].map(|delay| pool.schedule(delay * MS, log.adder(delay)).unwrap());
+    timers.into_iter().for_each(|timer| timer.wait().unwrap());
+    assert_eq!(log.get(), ["1", "2020", "2040"]);
+    assert!(far.iter().all(TaskFuture::cancel));
+}
+
+#[test]
 fn due_timers_run_by_due_time_and_then_by_submission() {
     let (pool, log) = (pool(Config::single_scheduled()), Log::default());
     let gate = pool.occupy(1);

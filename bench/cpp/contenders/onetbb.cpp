@@ -43,7 +43,9 @@ public:
     explicit ForkJoin(size_t workers) : scheduler_(workers), arena_(int(workers)) {}
 
     template <class Work> void enter(Work work) { arena_.execute(work); }
-    template <class A, class B> void join(A a, B b) { tbb::parallel_invoke(a, b); }
+    template <class A, class B> void join(A &&a, B &&b) {
+        tbb::parallel_invoke(std::ref(a), std::ref(b));
+    }
     template <class A, class B> void join_from_outside(A a, B b) {
         enter([&] { join(a, b); });
     }

@@ -25,7 +25,7 @@ public:
     template <class Work> void enter(Work work) {
         join(work, [] {});
     }
-    template <class A, class B> void join(A a, B b) { pool_.join(a, b); }
+    template <class A, class B> void join(A &&a, B &&b) { pool_.join(a, b); }
     template <class A, class B> void join_from_outside(A a, B b) { join(a, b); }
 
 private:

@@ -7,8 +7,12 @@
 
 using namespace bench;
 
+[[noreturn, gnu::cold, gnu::noinline]] static void fail_with(oxpool_status_t status) {
+    fail(oxpool_strerror(status));
+}
+
 static void expect_ok(oxpool_status_t status) {
-    if (status != OXPOOL_OK) fail(oxpool_strerror(status));
+    if (status != OXPOOL_OK) fail_with(status);
 }
 
 using Handle = std::unique_ptr<oxpool_t, decltype(&oxpool_destroy)>;
@@ -118,7 +122,7 @@ public:
     template <class Work> void enter(Work work) {
         join(work, [] {});
     }
-    template <class A, class B> void join(A a, B b) {
+    template <class A, class B> void join(A &&a, B &&b) {
         expect_ok(oxpool_join(pool_.get(), invoke<A>, &a, invoke<B>, &b));
     }
     template <class A, class B> void join_from_outside(A a, B b) { join(a, b); }
@@ -130,7 +134,9 @@ public:
     }
 
 private:
-    template <class Side> static void invoke(void *side) { (*static_cast<Side *>(side))(); }
+    template <class Side> static void invoke(void *side) {
+        (*static_cast<std::remove_reference_t<Side> *>(side))();
+    }
 
     Handle pool_;
 };

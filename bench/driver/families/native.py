@@ -116,9 +116,13 @@ def footprint_cases() -> Iterator[Case]:
 
 
 def timer_cases() -> Iterator[Case]:
-    params = {"workers": 2, "pending": MILLION, "count": 500_000}
+    params: Params = {"workers": 2, "pending": MILLION, "count": 500_000, "victim": "random"}
     sizes = ("pending", "count")
-    yield Case("timers", "among 1M", "timers", params, through_c(TIMER_PEERS, 2, 4), sizes)
+    for victim in ("oldest", "random"):
+        among: Params = {**params, "victim": victim}
+        yield Case(
+            "timers", f"cancel {victim}", "timers", among, through_c(TIMER_PEERS, 2, 4), sizes
+        )
     yield Case(
         "timers",
         "memory",
