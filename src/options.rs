@@ -43,7 +43,8 @@ impl TaskOptions {
 
     /// A task that has not started within this time ends as [`Expired`](crate::Error::Expired).
     ///
-    /// For a timer it counts from the due time, and a periodic one only skips that run.
+    /// For a timer it counts from the due time, and a periodic one only skips that run, and any
+    /// others that it has missed.
     pub fn expires_after(mut self, time: Duration) -> Self {
         self.expires_after = Some(time);
         self

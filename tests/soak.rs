@@ -158,6 +158,8 @@ fn submit_at_random(pool: &PoolHandle, ledger: &Arc<Ledger>, mut random: Random)
             0 => view.schedule_job(delay, Repeat::Never, job, keep),
             1 => {
                 job.runs_left = 3;
+                // A series whose runs all expire would rightly never end.
+                let view = view.with_options(TaskOptions::new().expires_after(HOUR));
                 view.schedule_job(delay, Repeat::FixedRate(10 * MICRO), job, keep)
             }
             2..10 => view.submit_job(job, keep),

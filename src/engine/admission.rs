@@ -147,15 +147,22 @@ impl Engine {
         Ok(())
     }
 
-    /// Admits any task.
-    pub(crate) fn submit_tagged(&self, task: Task, terms: &Submission) -> Admitted {
+    /// Admits a task that has a tag.
+    pub(crate) fn submit_tagged(&self, cell: CellRef, terms: &Submission) -> Admitted {
+        let task = Task::Cell(cell);
         if let Err(error) = self.check_process() {
             return Err(Refused { error, task });
         }
-        let mut control = self.control.lock();
-        control.has_expiring_tasks |= task.tag().is_some_and(|tag| tag.lifetime.is_some());
-        let route = self.route_for(&mut control, task.cell());
-        self.admit(control, route, task, terms)
+        let is_ranked = task.tag().is_some_and(|tag| tag.priority != 0 || tag.key.is_some());
+        let mut control =
+            if is_ranked { self.control.lock_patiently() } else { self.control.lock() };
+        if task.tag().is_some_and(|tag| tag.lifetime.is_some()) {
+            control.has_expiring_tasks = true;
+        }
+        match self.route_for(&mut control, task.cell()) {
+            Route::Queue => self.enqueue(control, task),
+            route => self.admit(control, route, task, terms),
+        }
     }
 
     #[inline(never)]
@@ -177,6 +184,7 @@ impl Engine {
         }
     }
 
+    #[inline(always)]
     fn enqueue(&self, mut control: MutexGuard<'_, Control>, task: Task) -> Admitted {
         let should_yield = control.inbox.calls_for_yield() && !host::has_global_lock();
         if !control.reserve_for(&task) {
@@ -188,7 +196,8 @@ impl Engine {
             if control.ranked.has_urgent() && !had_urgent {
                 self.dispatch.lock().needs_attention = true;
             }
-            self.announce_task(control, true);
+            let may_be_first = control.inbox.len() <= 1;
+            self.announce_task(control, may_be_first);
             if should_yield {
                 self.yield_to_workers();
             }

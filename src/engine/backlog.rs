@@ -47,16 +47,22 @@ impl Control {
     }
 
     /// Makes sure that there is memory for [`add_waiting`](Self::add_waiting).
+    #[inline]
     pub(super) fn reserve_for(&mut self, task: &Task) -> bool {
         self.inbox.reserve() && task.tag().is_none_or(|tag| self.ranked.reserve(tag))
     }
 
     /// Puts a task, or a timer that is due, where it has to wait. False if that is behind its key.
+    #[inline(always)]
     pub(super) fn add_waiting(&mut self, task: Task) -> bool {
-        let Task::Cell(cell) = task else {
-            self.inbox.push(task);
-            return true;
-        };
+        match task {
+            Task::Cell(cell) => return self.add_waiting_cell(cell),
+            bare => self.inbox.push(bare),
+        }
+        true
+    }
+
+    fn add_waiting_cell(&mut self, cell: CellRef) -> bool {
         let priority = cell.tag().map(|tag| tag.priority);
         // Harmless if it goes elsewhere, since this is only an upper bound.
         self.outlet_bound = self.outlet_bound.wrapping_add(usize::from(priority.is_some()));
@@ -157,6 +163,7 @@ impl Locked<'_> {
 
     /// Due timers come first, but the queue gets a turn after each periodic run, so that a timer
     /// that is always behind cannot starve it.
+    #[inline(always)]
     pub(super) fn take_runnable(&mut self) -> Option<Task> {
         if std::mem::take(&mut self.control.timers.queues_turn) {
             self.take_queued().or_else(|| self.control.timers.take_due())
@@ -165,6 +172,7 @@ impl Locked<'_> {
         }
     }
 
+    #[inline(always)]
     fn take_queued(&mut self) -> Option<Task> {
         let task = if self.control.ranked.has_urgent() { None } else { self.fifo().pop() };
         self.dispatch.streaming = self.control.inbox.len() == 0 && self.tasks_in_fifo() > 0;

@@ -15,7 +15,7 @@ use super::{Engine, Locked};
 use crate::sync::{Deadline, Parker};
 use crate::task::{CellRef, Kind, Place, Task};
 use crate::timer::{TimerHeap, Timing, nanos, next_due};
-use crate::{Error, Refused, State, host, sys};
+use crate::{CatchUp, Error, Refused, State, host, sys};
 
 /// How long before a due time a worker takes over the wait. It covers two slow wake-ups.
 const LEAD: u64 = 150_000;
@@ -146,12 +146,12 @@ impl Engine {
     }
 
     /// Schedules a periodic timer again, or gives it back if its series is over.
-    pub(super) fn schedule_next_run(&self, task: Task) -> Result<(), Task> {
+    pub(super) fn schedule_next_run(&self, task: Task, rule: CatchUp) -> Result<(), Task> {
         if self.check_process().is_err() {
             return Err(task);
         }
         let ((cell, timing), now) = (timer(&task), self.now());
-        let due = next_due(cell.kind, self.timer_rules.catch_up, timing.period, timing.due(), now);
+        let due = next_due(cell.kind, rule, timing.period, timing.due(), now);
         let mut locked = self.lock();
         let goes_on = match locked.control.state {
             State::Running => !locked.control.broken,

@@ -3,7 +3,7 @@
 use super::{Engine, Frame, Locked};
 use crate::metrics::Total;
 use crate::task::{Bare, CellRef, Place, Sealed, Task};
-use crate::{Error, Failure, Outcome, State};
+use crate::{CatchUp, Error, Failure, Outcome, State};
 
 /// What is left to do for a task whose user code is over. A periodic timer that goes on leaves
 /// nothing.
@@ -14,9 +14,14 @@ pub(super) struct Ended {
 }
 
 impl Engine {
+    /// `now` is the time if the caller has just read it. A timed run leaves the time of its end.
     #[inline(always)]
-    pub(super) fn run(&self, frame: &Frame, task: Task) -> Ended {
-        if task.tag().is_some() { self.run_tagged(frame, task) } else { self.run_now(frame, task) }
+    pub(super) fn run(&self, frame: &Frame, task: Task, now: &mut Option<u64>) -> Ended {
+        if task.tag().is_some() {
+            self.run_tagged(frame, task, now)
+        } else {
+            self.run_now(frame, task)
+        }
     }
 
     /// What [`run`](Self::run) comes to for a bare task in a pool without task hooks. It leaves the
@@ -71,11 +76,11 @@ impl Engine {
                 return self.end(frame, task, outcome);
             }
         }
-        self.continue_series(frame, task)
+        self.continue_series(frame, task, self.timer_rules.catch_up)
     }
 
-    pub(super) fn continue_series(&self, frame: &Frame, task: Task) -> Ended {
-        match self.schedule_next_run(task) {
+    pub(super) fn continue_series(&self, frame: &Frame, task: Task, rule: CatchUp) -> Ended {
+        match self.schedule_next_run(task, rule) {
             Ok(()) => Ended::default(),
             Err(task) => self.end(frame, task, Err(&Error::Cancelled)),
         }
@@ -160,7 +165,7 @@ impl Engine {
     /// Runs a task on this thread, which has been counted as an outsider for it.
     pub(super) fn run_as_outsider(&self, task: Task) {
         let uncounted = self.enter_task(None, |frame| {
-            let ended = self.run(frame, task);
+            let ended = self.run(frame, task, &mut None);
             if ended.cell.is_none() || self.check_process().is_err() {
                 return ended.total;
             }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::backlog::{has_expired, waiting_since};
 use super::ending::Ended;
 use super::{Engine, Frame};
-use crate::Error;
 use crate::sync::thread_cell;
 use crate::sys::usage::{Usage, thread_usage};
 use crate::task::Task;
+use crate::{CatchUp, Error};
 
 /// How much task time passes between two looks at the thread's usage, which take system calls.
 const USAGE_INTERVAL: Duration = Duration::from_millis(2);
@@ -34,7 +34,7 @@ impl Engine {
     }
 
     #[inline(never)]
-    pub(super) fn run_tagged(&self, frame: &Frame, mut task: Task) -> Ended {
+    pub(super) fn run_tagged(&self, frame: &Frame, mut task: Task, now: &mut Option<u64>) -> Ended {
         let (cell, tag) = task.cell().zip(task.tag()).expect("the task has a tag");
         if !self.observes_tasks() && tag.lifetime.is_none() {
             return self.run_now(frame, task);
@@ -42,7 +42,7 @@ impl Engine {
         if self.timing && frame.is_worker() && METER.with(|meter| meter.get().is_none()) {
             METER.with(|meter| meter.set(Some((thread_usage(), Duration::ZERO))));
         }
-        let (since, start) = (waiting_since(cell, tag), self.now());
+        let (since, start) = (waiting_since(cell, tag), now.take().unwrap_or_else(|| self.now()));
         if has_expired(cell, start) {
             return self.expire(frame, task);
         }
@@ -51,7 +51,8 @@ impl Engine {
         if self.check_process().is_ok() {
             self.unwatch_task(watched);
             if self.timing {
-                self.record_times(frame, start.saturating_sub(since), self.now() - start);
+                let end = *now.insert(self.now());
+                self.record_times(frame, start.saturating_sub(since), end - start);
             }
         }
         ended
@@ -60,7 +61,8 @@ impl Engine {
     fn expire(&self, frame: &Frame, task: Task) -> Ended {
         frame.set_cell(task.cell());
         let ended = match task.kind().is_periodic() {
-            true => self.continue_series(frame, task),
+            // Taking the missed runs one by one, only to expire each, might never catch up.
+            true => self.continue_series(frame, task, CatchUp::Skip),
             false => self.end_reporting(frame, task, Err(&Error::Expired)),
         };
         frame.set_cell(None);

@@ -36,6 +36,8 @@ struct Worker<'a> {
     engine: &'a Engine,
     frame: &'a Frame,
     bare: Bare,
+    /// When the last timed task ended, while that is still as good as the present.
+    now: Option<u64>,
     parker: Arc<Parker>,
     deques: Deques,
     /// Since when it has been idle and allowed to retire.
@@ -55,6 +57,7 @@ impl Engine {
                 engine: self,
                 frame,
                 bare: Bare::spent(),
+                now: None,
                 parker: Parker::new(),
                 deques: Deques::default(),
                 idle_since: None,
@@ -100,7 +103,7 @@ impl Worker<'_> {
         let mut next = self.hold(first);
         loop {
             let ended = match next {
-                Next::Cell(cell) => engine.run(frame, Task::Cell(cell)),
+                Next::Cell(cell) => engine.run(frame, Task::Cell(cell), &mut self.now),
                 Next::Bare if has_task_hooks => self.run_with_hooks(),
                 Next::Bare => self.run_bare_tasks(),
                 Next::Search => {
@@ -131,6 +134,7 @@ impl Worker<'_> {
     /// `None` if the worker has left the pool.
     #[inline(never)]
     fn find_task(&mut self) -> Option<Next> {
+        self.now = None;
         let task = match self.search() {
             Step::Run(task) => Some(task),
             Step::Help(fork) => {
@@ -218,7 +222,8 @@ impl Worker<'_> {
 
     /// Runs the user code that a task has left behind: callbacks, its result, forks.
     #[inline(never)]
-    fn stay_busy(&self, total: Option<Total>, sealed: Option<Sealed>) {
+    fn stay_busy(&mut self, total: Option<Total>, sealed: Option<Sealed>) {
+        self.now = None;
         total.into_iter().for_each(|total| self.engine.dispatch.lock().tally.add(total, 1));
         if let Some(tag) = sealed.as_ref().and_then(|sealed| sealed.cell().tag()) {
             self.engine.release_key(Some(tag));
@@ -229,7 +234,7 @@ impl Worker<'_> {
 
     #[inline(never)]
     fn finish_with_both_locks(&mut self, total: Option<Total>, sealed: Option<Sealed>) -> Next {
-        let mut locked = self.engine.lock();
+        let mut locked = Locked::new(self.engine, self.engine.control.lock_patiently());
         total.into_iter().for_each(|total| locked.dispatch.tally.add(total, 1));
         if let Some(tag) = sealed.as_ref().and_then(|sealed| sealed.cell().tag()) {
             locked.release_key(tag, false);

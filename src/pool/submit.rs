@@ -172,7 +172,7 @@ impl PoolHandle {
         let admitted = self
             .join_group(cell)
             .map_err(|refused| refused.map(Task::Cell))
-            .and_then(|cell| self.engine.submit_tagged(Task::Cell(cell), &self.terms));
+            .and_then(|cell| self.engine.submit_tagged(cell, &self.terms));
         // SAFETY: the task is made from a `J`.
         unsafe { give_back(admitted) }
     }

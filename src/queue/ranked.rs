@@ -36,6 +36,7 @@ impl Lane {
         let cell = self.slots.get_mut(index)?.1.take()?;
         self.len -= 1;
         while self.slots.pop_front_if(|(_, cell)| cell.is_none()).is_some() {}
+        self.slots.iter().take(2).filter_map(|(_, cell)| cell.as_ref()).for_each(CellRef::prefetch);
         if self.slots.len() > 2 * self.len {
             self.slots.retain(|(_, cell)| cell.is_some());
         }

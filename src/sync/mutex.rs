@@ -15,6 +15,7 @@ pub(crate) use real::{Mutex, MutexGuard};
 /// For statics, which outlive a loom model. No loom operation may happen under it.
 pub(crate) use real::Mutex as StaticMutex;
 
+#[cfg_attr(loom, allow(dead_code))]
 mod real {
     use std::cell::UnsafeCell;
     use std::marker::PhantomData;
@@ -54,8 +55,20 @@ mod real {
 
         #[inline]
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.lock_from_round(0)
+        }
+
+        /// For threads that take turns at the lock for every task. Each turn moves several cache
+        /// lines, so the loser of a collision stays away long enough to make the turns long.
+        #[inline]
+        pub(crate) fn lock_patiently(&self) -> MutexGuard<'_, T> {
+            self.lock_from_round(SPIN_ROUNDS - 2)
+        }
+
+        #[inline(always)]
+        fn lock_from_round(&self, first_round: u32) -> MutexGuard<'_, T> {
             if self.lock.held.swap(true, Acquire) {
-                self.lock.contend();
+                self.lock.contend(first_round);
             }
             sanitizer::acquire(&self.lock);
             MutexGuard { mutex: self, _value: PhantomData }
@@ -68,8 +81,8 @@ mod real {
         }
 
         #[cold]
-        fn contend(&self) {
-            for round in 0..SPIN_ROUNDS {
+        fn contend(&self, first_round: u32) {
+            for round in first_round..SPIN_ROUNDS {
                 (0..1 << round).for_each(|_| std::hint::spin_loop());
                 if self.try_take() {
                     return;
@@ -127,6 +140,10 @@ mod model {
 
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
             self.0.lock().unwrap()
+        }
+
+        pub(crate) fn lock_patiently(&self) -> MutexGuard<'_, T> {
+            self.lock()
         }
     }
 }

@@ -44,16 +44,11 @@ pub(super) trait Body {
     unsafe fn end(&self, outcome: Outcome<'_>);
     /// Drops the result, and says whether it was a failure.
     unsafe fn drop_result(&self) -> bool;
-    fn tag(&self) -> Option<&Tag>;
     fn job_slot(&self) -> *mut ();
     fn result_slot(&self) -> *mut ();
 }
 
-impl<J: Job, X, G: MaybeTag> Body for Cell<J, X, G> {
-    fn tag(&self) -> Option<&Tag> {
-        self.tag.get()
-    }
-
+impl<J: Job, X, G> Body for Cell<J, X, G> {
     unsafe fn identity(&self) -> Box<dyn Any + Send> {
         // SAFETY: the caller owns the job.
         unsafe { (**self.job.get()).identity() }
@@ -125,7 +120,11 @@ impl CellRef {
         let Some((memory, slot)) = slab::allocate(Layout::new::<Cell<J, X, G>>()) else {
             return Err(Refused { error: Error::NoMemory, task: job });
         };
-        let traits = Traits::new(tag.get().is_some(), mem::needs_drop::<J::Output>());
+        let traits = const {
+            let tag_offset =
+                if G::IS_TAG { Some(mem::offset_of!(Cell<J, X, G>, tag)) } else { None };
+            Traits::new(tag_offset, mem::needs_drop::<J::Output>())
+        };
         let header = Header::new(kind, traits, slot, pool, |header| header.cast::<Cell<J, X, G>>());
         let (result, job) = (UnsafeCell::new(None), UnsafeCell::new(ManuallyDrop::new(job)));
         // SAFETY: the memory has the cell's layout.
@@ -136,7 +135,7 @@ impl CellRef {
     /// Starts fetching the cell for a thread that will soon take it.
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
-        slab::fetch(self.0.as_ptr().cast(), 128);
+        slab::fetch(self.0.as_ptr().cast(), 192);
     }
 
     /// Overlaps the cache miss of freeing the cell with whatever the caller does next.
@@ -157,7 +156,8 @@ impl CellRef {
 
     #[inline]
     pub(crate) fn tag(&self) -> Option<&Tag> {
-        if self.traits.has_tag() { self.body().tag() } else { None }
+        // SAFETY: the offset was taken from the cell's own type.
+        self.traits.tag_offset().map(|offset| unsafe { self.0.byte_add(offset).cast().as_ref() })
     }
 
     #[inline]
@@ -208,7 +208,7 @@ impl CellRef {
         let state = self.load();
         if state & (WATCHED | ABANDONED | PINNED) != 0
             || is_sole_reference(state)
-            || self.traits.has_tag()
+            || self.tag().is_some()
         {
             return Err(self);
         }

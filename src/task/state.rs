@@ -82,19 +82,22 @@ pub(super) struct Traits(u8);
 
 impl Traits {
     #[inline]
-    pub(super) fn new(has_tag: bool, result_has_drop: bool) -> Self {
-        Self(u8::from(has_tag) | u8::from(result_has_drop) << 1)
+    pub(super) const fn new(tag_offset: Option<usize>, result_has_drop: bool) -> Self {
+        let offset = if let Some(offset) = tag_offset { offset } else { 0 };
+        assert!(offset % 2 == 0 && offset <= u8::MAX as usize);
+        Self(offset as u8 | result_has_drop as u8)
     }
 
+    /// Where in the cell its tag is.
     #[inline]
-    pub(super) fn has_tag(self) -> bool {
-        self.0 & 1 != 0
+    pub(super) fn tag_offset(self) -> Option<usize> {
+        Some(usize::from(self.0 & !1)).filter(|&offset| offset != 0)
     }
 
     /// Whether dropping a successful result would run user code.
     #[inline]
     pub(super) fn result_has_drop(self) -> bool {
-        self.0 & 2 != 0
+        self.0 & 1 != 0
     }
 }
 

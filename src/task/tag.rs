@@ -47,21 +47,14 @@ impl Tag {
 
 /// Lets cells without a tag spend nothing on one.
 pub(crate) trait MaybeTag: 'static {
-    fn get(&self) -> Option<&Tag>;
+    /// True only for [`Tag`] itself.
+    const IS_TAG: bool = false;
 }
 
-impl MaybeTag for () {
-    #[inline]
-    fn get(&self) -> Option<&Tag> {
-        None
-    }
-}
+impl MaybeTag for () {}
 
 impl MaybeTag for Tag {
-    #[inline]
-    fn get(&self) -> Option<&Tag> {
-        Some(self)
-    }
+    const IS_TAG: bool = true;
 }
 
 /// The tasks of a group. Each stays until its future's callbacks have run.

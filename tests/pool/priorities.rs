@@ -150,3 +150,14 @@ fn a_periodic_timer_only_skips_the_runs_that_expire() {
     assert_eq!((pool.idle().timers, runs.get()), (1, 0));
     assert!(series.time_left().unwrap() > HOUR / 2);
 }
+
+#[test]
+fn a_series_that_is_far_behind_skips_all_its_expired_runs_at_once() {
+    let pool = pool(Config::fixed(1));
+    let gate = pool.occupy(1);
+    let series =
+        within(&pool, 20 * MS).schedule_at_fixed_rate(NOW, MS / 1_000_000, oxpool::cancel_current);
+    oxpool::sleep(21 * MS).unwrap();
+    gate.open();
+    assert_eq!(series.unwrap().wait(), Err(Error::Cancelled));
+}
