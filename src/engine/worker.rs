@@ -45,6 +45,7 @@ struct Worker<'a> {
     /// It should take both locks before it spins.
     must_report: bool,
     streaming: bool,
+    forks_turn: bool,
 }
 
 impl Engine {
@@ -63,6 +64,7 @@ impl Engine {
                 idle_since: None,
                 must_report: true,
                 streaming: false,
+                forks_turn: true,
             }
             .serve(first);
         });
@@ -287,11 +289,8 @@ impl Worker<'_> {
             Step::Leave
         } else if locked.control.has_needless_spare() {
             Step::Bench(Deadline::after(locked.control.limits.keep_alive))
-        } else if let Some(task) = locked.take_runnable() {
-            Step::Run(task)
-        } else if let Some(fork) = self.deques.steal(None) {
-            // Under the locks, so that a worker counts as busy only if it has something to run.
-            Step::Help(fork)
+        } else if let Some(work) = self.take_work(&mut locked) {
+            work
         } else if locked.is_drained() || self.retires_at(&locked).has_passed() {
             Step::Leave
         } else {
@@ -304,6 +303,19 @@ impl Worker<'_> {
         if let Step::Bench(_) = step {
             locked.control.crew.bench.add(self.parker.waker());
         }
+        Some(step)
+    }
+
+    /// Forks and the queue take turns, so that neither can starve the other. Stealing happens under
+    /// the locks, so that a worker counts as busy only if it has something to run.
+    fn take_work(&mut self, locked: &mut Locked<'_>) -> Option<Step> {
+        let steal = || self.deques.steal(None).map(Step::Help);
+        let is_claimed =
+            locked.control.limits.hands_off() && locked.runnable() >= locked.free_workers();
+        let steals_first = self.forks_turn && !is_claimed && locked.control.runnable_timers() == 0;
+        let mut take = || locked.take_runnable().map(Step::Run);
+        let step = if steals_first { steal().or_else(take) } else { take().or_else(steal) }?;
+        self.forks_turn = matches!(step, Step::Run(_));
         Some(step)
     }
 

@@ -303,3 +303,14 @@ fn a_task_that_joined_all_its_forks_frees_its_worker_before_its_future_settles()
         assert_eq!(pool.submit(move || fib(3) + fib_by_futures(handle, 3)).unwrap().wait(), Ok(4));
     }
 }
+
+#[test]
+fn a_fork_is_not_starved_by_a_queue_that_never_empties() {
+    fn resubmit(pool: PoolHandle) {
+        let own = pool.clone();
+        _ = pool.execute(move || resubmit(own));
+    }
+    let pool = pool(Config::fixed(2));
+    (0..10).for_each(|_| resubmit(pool.handle()));
+    assert_eq!(pool.submit(|| join_stolen(|| 1, || 2)).unwrap().wait(), Ok((1, 2)));
+}
