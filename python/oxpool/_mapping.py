@@ -1,50 +1,89 @@
-"""`map`, in order or not. Each item passes through builtins and native code only."""
+"""`map`, in order or not."""
 
 import collections
-import functools
 import itertools
 import operator
 import queue
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, TimeoutError
-from typing import Any
+from typing import Any, Protocol
 
 from . import _native
 from ._errors import Function
 from ._options import Time
 from ._waiting import TimeLeft, countdown
 
+# Results that are ready are taken up to this many at a time, and as many calls are then submitted
+# together. A batch is at most an eighth of the buffer, so that the workers stay supplied.
+_BATCH = 128
 
-class InOrder:
-    """The futures whose results have yet to be yielded, oldest first."""
-
-    def __init__(self, replaced_submit: bool) -> None:
-        self.futures: collections.deque[Future[Any]] = collections.deque()
-        self.add = self.futures.append
-        self.take = functools.partial(_native.next_result, self.futures.popleft)
+Arguments = Iterator[tuple[Any, ...]]
 
 
-class AsFinished:
-    """The same, in the order in which they finish."""
+class _Window(Protocol):
+    """The calls whose results have yet to be taken."""
 
-    def __init__(self, replaced_submit: bool) -> None:
-        self.futures: dict[Future[Any], None] = {}
-        # A replaced `submit` may return any kind of future.
-        self._finished = _AnyCompletions() if replaced_submit else _native.Completions()
+    def __len__(self) -> int: ...
 
-    def add(self, future: Future[Any]) -> None:
-        self.futures[future] = None
+    def add(self, pool: _native.Submitter, arguments: Arguments, timeout: float | None) -> None: ...
+
+    def take(self, timeout: float | None, more: int) -> list[Any]:
+        """The next result, and up to `more` that are ready after it, last first."""
+
+    def cancel(self) -> None: ...
+
+
+class _Futures:
+    """A window for when somebody must see each call's future. It is oldest first."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._futures: collections.OrderedDict[Future[Any], None] = collections.OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._futures)
+
+    def add(self, pool: _native.Submitter, arguments: Arguments, timeout: float | None) -> None:
+        replaced = pool.submit if _has_own_submit(pool) else None
+        submit = _native.Feeder(pool, replaced, self._function, timeout).submit
+        for future in itertools.starmap(submit, arguments):
+            self._keep(future)
+
+    def _keep(self, future: Future[Any]) -> None:
+        self._futures[future] = None
+
+    def _next(self, timeout: float | None) -> Future[Any]:
+        return next(iter(self._futures))
+
+    def take(self, timeout: float | None, more: int) -> list[Any]:
+        future = self._next(timeout)
+        try:
+            result = future.result(timeout)
+            del self._futures[future]
+            return [result]
+        finally:
+            del future  # Its exception's traceback holds this frame.
+
+    def cancel(self) -> None:
+        # Newest first, so that no worker goes on to a call that is about to be cancelled.
+        while self._futures:
+            self._futures.popitem()[0].cancel()
+
+
+class _FuturesAsFinished(_Futures):
+    def __init__(self, function: Function, any_kind: bool) -> None:
+        super().__init__(function)
+        self._finished = _AnyCompletions() if any_kind else _native.Completions()
+
+    def _keep(self, future: Future[Any]) -> None:
+        self._futures[future] = None
         self._finished.push(future)
 
-    def take(self, timeout: float | None) -> Any:
+    def _next(self, timeout: float | None) -> Future[Any]:
         future = self._finished.pop(timeout)
         if future is None:
             raise TimeoutError
-        try:
-            del self.futures[future]
-            return future.result()
-        finally:
-            del future  # Its exception's traceback holds this frame.
+        return future
 
 
 class _AnyCompletions:
@@ -61,16 +100,28 @@ class _AnyCompletions:
             return None
 
 
-Window = InOrder | AsFinished
+def _has_own_submit(pool: _native.Submitter) -> bool:
+    """Subclasses and libraries such as tqdm replace it, and expect `map` to go through it."""
+    return bool(pool.submit != _native.Submitter.submit.__get__(pool))
+
+
+def _window_for(pool: _native.Submitter, function: Function, in_order: bool) -> _Window:
+    if not in_order:
+        # A replaced `submit` may return any kind of future.
+        return _FuturesAsFinished(function, any_kind=_has_own_submit(pool))
+    if _has_own_submit(pool) or _native.stdlib_submit_is_patched():
+        return _Futures(function)
+    return _native.Calls(function)
 
 
 def start(
     pool: _native.Submitter,
-    order: type[Window],
     function: Function,
     iterables: Sequence[Iterable[Any]],
     timeout: Time | None,
     buffersize: int | None,
+    *,
+    in_order: bool,
 ) -> Iterator[Any]:
     """Submits the first `buffersize` calls, or all of them, and returns the iterator of results."""
     if buffersize is not None:
@@ -80,44 +131,43 @@ def start(
             raise ValueError("buffersize must be None or > 0")
         buffersize = min(buffersize, 1 << 62)
     time_left = countdown(timeout)
-    # Subclasses and libraries such as tqdm replace `submit`, and expect `map` to go through it.
-    is_replaced = pool.submit != _native.Submitter.submit.__get__(pool)
-    feeder = _native.Feeder(pool, pool.submit if is_replaced else None, function, timeout)
-    window = order(is_replaced)
+    window = _window_for(pool, function, in_order)
     # A chain never polls its input again once that has ended.
-    feed = itertools.chain(map(window.add, map(feeder.submit, *iterables) if iterables else ()))
+    arguments = itertools.chain(zip(*iterables, strict=False))
     try:
-        collections.deque(itertools.islice(feed, buffersize), maxlen=0)
+        window.add(pool, itertools.islice(arguments, buffersize), time_left())
     except (KeyboardInterrupt, TimeoutError):
-        _cancel(window)
+        window.cancel()
         raise
-    # An unbuffered map has no more use for its pool, and must not keep it from being collected.
-    return _results(window, iter(()) if buffersize is None else feed, time_left)
+    if buffersize is None:
+        # It has no more use for its pool, and must not keep that from being collected.
+        return _results(window, None, arguments, _BATCH, time_left)
+    return _results(window, pool, arguments, min(buffersize // 8, _BATCH), time_left)
 
 
 def _results(
-    window: Window, feed: Iterator[None], time_left: TimeLeft
+    window: _Window,
+    pool: _native.Submitter | None,
+    arguments: Arguments,
+    batch: int,
+    time_left: TimeLeft,
 ) -> Generator[Any, None, None]:
-    take: Callable[[float | None], Any] = window.take
-    futures = window.futures
     # If the input or the pool fails, the results that are already on their way come first.
     failure: list[Exception] = []
+    taken = 1
     try:
-        while futures:
+        while window:
             try:
-                next(feed, None)
+                if pool is not None:
+                    window.add(pool, itertools.islice(arguments, taken), time_left())
             except Exception as error:
                 failure.append(error)
-                feed = iter(())
-            yield take(time_left())
+                pool = None
+            ready = window.take(time_left(), batch)
+            taken = len(ready)
+            while ready:
+                yield ready.pop()
         if failure:
             raise failure.pop()
     finally:
-        _cancel(window)
-
-
-def _cancel(window: Window) -> None:
-    # Newest first, so that no worker goes on to a call that is about to be cancelled.
-    for future in reversed(window.futures):
-        future.cancel()
-    window.futures.clear()
+        window.cancel()

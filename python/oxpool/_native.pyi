@@ -12,6 +12,7 @@ from ._stats import Stats
 
 __all__ = [
     "VERSION",
+    "Calls",
     "Completions",
     "Feeder",
     "FutureBase",
@@ -26,10 +27,10 @@ __all__ = [
     "cpu_count",
     "is_exiting",
     "is_starting_a_thread",
-    "next_result",
     "prometheus_text",
     "recommended_workers",
     "sleep",
+    "stdlib_submit_is_patched",
     "stop_requested",
     "to_seconds",
     "unfinished",
@@ -56,7 +57,17 @@ def is_exiting() -> bool: ...
 def begin_exit() -> None: ...
 def unfinished(futures: Iterable[_F]) -> list[_F] | None: ...
 def wait_for_all(futures: list[_F], timeout: float | None) -> None: ...
-def next_result(take: Callable[[], concurrent.futures.Future[_T]], timeout: float | None) -> _T: ...
+def stdlib_submit_is_patched() -> bool: ...
+
+@final
+class Calls:
+    def __new__(cls, function: Callable[..., Any]) -> Self: ...
+    def __len__(self) -> int: ...
+    def add(
+        self, pool: Submitter, arguments: Iterable[tuple[Any, ...]], timeout: float | None
+    ) -> None: ...
+    def take(self, timeout: float | None, more: int) -> list[Any]: ...
+    def cancel(self) -> None: ...
 
 @final
 class blocking:

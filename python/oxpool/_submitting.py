@@ -62,7 +62,7 @@ class Submitting(_native.Submitter, concurrent.futures.Executor):
         takes at most `timeout` seconds, or raises TimeoutError. When the iteration stops early,
         the remaining calls are cancelled. As in the standard library, `chunksize` has no effect.
         """
-        return _mapping.start(self, _mapping.InOrder, fn, iterables, timeout, buffersize)
+        return _mapping.start(self, fn, iterables, timeout, buffersize, in_order=True)
 
     def map_unordered(
         self,
@@ -72,7 +72,7 @@ class Submitting(_native.Submitter, concurrent.futures.Executor):
         buffersize: int | None = None,
     ) -> Iterator[T]:
         """As `map`, but each result comes as soon as it is ready."""
-        return _mapping.start(self, _mapping.AsFinished, fn, iterables, timeout, buffersize)
+        return _mapping.start(self, fn, iterables, timeout, buffersize, in_order=False)
 
     def run_all(
         self,

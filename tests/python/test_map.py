@@ -103,3 +103,33 @@ def test_a_yielded_result_is_not_kept(pool, form):
     results = getattr(pool, form)(lambda _: Token(), range(3))
     reference = weakref.ref(next(results))
     assert is_freed(reference)
+
+
+def test_a_large_buffer_is_topped_up_in_batches_but_never_exceeded(pool):
+    read = []
+    results = pool.map(abs, (read.append(n) or n for n in range(5000)), buffersize=400)
+    for taken, result in enumerate(results, 1):
+        assert result == taken - 1
+        assert min(5000, taken + 400 - 50) <= len(read) <= taken + 400
+        if taken % 7 == 0:
+            assert pool.wait_idle()
+    assert taken == 5000
+
+
+@pytest.mark.parametrize("report_unread", [False, True])
+def test_exceptions_of_a_map_that_nobody_reads_are_reported_by_option(failures, report_unread):
+    with oxpool.ThreadPool.fixed(1, error_handler=failures, report_unread=report_unread) as pool:
+        pool.map(fail, range(3))
+    assert len(failures) == (3 if report_unread else 0)
+
+
+def test_a_result_that_holds_its_own_map_is_collected(pool):
+    class Holder:
+        pass
+
+    holder = Holder()
+    reference = weakref.ref(holder)
+    holder.results = pool.map(lambda same: same, [holder])
+    assert pool.wait_idle()
+    del holder
+    assert is_freed(reference)

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use oxpool::{Error, Failure, Job, Outcome};
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::{PyBaseException, PyKeyboardInterrupt};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyTuple};
 use pyo3::{ffi, intern};
@@ -99,6 +99,7 @@ impl Call {
 }
 
 /// Whether a tracing library has replaced the standard library's `submit`, or its code.
+#[pyfunction]
 #[inline]
 pub(crate) fn stdlib_submit_is_patched(py: Python<'_>) -> PyResult<bool> {
     let support = support::get();
@@ -112,6 +113,9 @@ pub(crate) fn stdlib_submit_is_patched(py: Python<'_>) -> PyResult<bool> {
 /// core, so an exception that was kept there could hold its future in a cycle for ever.
 pub(crate) struct KeptInFuture;
 
+/// An exception that the error handler is not to see.
+pub(crate) struct Quiet(pub(crate) Py<PyBaseException>);
+
 /// What the core's future holds: the result of a task that has no Python future.
 pub(crate) type Output = Option<Py<PyAny>>;
 
@@ -120,11 +124,13 @@ pub(crate) struct Task {
     pub(crate) future: Option<Py<FutureBase>>,
     /// The error handler for an exception that nobody reads from the future.
     pub(crate) on_unread: Option<Py<PyAny>>,
+    /// It has no future here, and an exception that nobody reads is not to be reported.
+    pub(crate) is_quiet: bool,
 }
 
 impl Task {
     pub(crate) fn without_future(call: Call) -> Self {
-        Self { call, future: None, on_unread: None }
+        Self { call, future: None, on_unread: None, is_quiet: false }
     }
 
     /// The exception behind a failure of this task.
@@ -140,7 +146,12 @@ impl Task {
         if error.is_instance_of::<PyKeyboardInterrupt>(py) {
             host::interrupt_caller(error.clone_ref(py));
         }
-        let Some(future) = &self.future else { return support::failure_of(py, error) };
+        let Some(future) = &self.future else {
+            return match self.is_quiet {
+                true => Failure::with_value("a Python exception", Quiet(error.into_value(py))),
+                false => support::failure_of(py, error),
+            };
+        };
         let exception = error.into_value(py).into_any();
         let unread = self.on_unread.as_ref().and_then(|handler| {
             support::call(py, "UnreadFailure", (handler, &exception, &self.call.function))

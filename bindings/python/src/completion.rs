@@ -107,20 +107,3 @@ pub(crate) fn wait_for_all(
     }
     Ok(())
 }
-
-/// The result of the future that `take()` gives, which is cancelled if the wait for it fails.
-#[pyfunction]
-pub(crate) fn next_result(
-    take: &Bound<'_, PyAny>,
-    timeout: Option<&Bound<'_, PyAny>>,
-) -> PyResult<Py<PyAny>> {
-    let (py, future) = (take.py(), take.call0()?);
-    let result = match pooled(&future) {
-        Some(future) => future.get().value(py, convert::timeout(timeout)?),
-        None => future.call_method1(intern!(py, "result"), (timeout,)).map(Bound::unbind),
-    };
-    if result.is_err() {
-        future.call_method0(intern!(py, "cancel"))?;
-    }
-    result
-}

@@ -13,7 +13,7 @@ use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyWeakrefReference;
 
-use crate::call::{KeptInFuture, Task};
+use crate::call::{KeptInFuture, Quiet, Task};
 use crate::{convert, host, lock, support};
 
 thread_local! {
@@ -118,7 +118,8 @@ impl Crew {
     pub(crate) fn error_handler(self) -> impl Fn(&Failure, Option<TaskInfo<'_>>) + Send + Sync {
         move |failure, task| {
             // Such a future reports for itself, if nobody reads it.
-            if task.is_none() && failure.value::<KeptInFuture>().is_some() {
+            let is_kept = task.is_none() && failure.value::<KeptInFuture>().is_some();
+            if is_kept || failure.value::<Quiet>().is_some() {
                 return;
             }
             host::attach(|py| {

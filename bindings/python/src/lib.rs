@@ -24,6 +24,7 @@ mod handle;
 mod hooks;
 mod host;
 mod mailbox;
+mod mapping;
 mod submitter;
 mod support;
 mod waiters;
@@ -45,12 +46,14 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        completion::{Completions, next_result, unfinished, wait_for_all},
+        call::stdlib_submit_is_patched,
+        completion::{Completions, unfinished, wait_for_all},
         future::FutureBase,
         handle::Handle,
         hooks::is_starting_a_thread,
         host::{after_fork, begin_exit, is_exiting},
         mailbox::Mailbox,
+        mapping::Calls,
         submitter::{Feeder, Submitter},
         support::connect,
     };

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use oxpool::{Error, FOREVER, Policy, PoolHandle, Refused, Repeat, TaskFuture, TaskOptions};
+use oxpool::{Error, FOREVER, PoolHandle, Refused, Repeat, TaskFuture, TaskOptions};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
@@ -12,6 +12,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 use crate::call::{Call, Output, Task, stdlib_submit_is_patched};
 use crate::future::FutureBase;
 use crate::handle::Handle;
+use crate::mapping::patient;
 use crate::{convert, finalization, lock, support};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -43,16 +44,14 @@ impl Entry {
         task: Task,
         publish: impl FnOnce(TaskFuture<Output>),
     ) -> Result<(), Refused<Task>> {
-        let options = match self {
-            Self::Queue => return pool.submit_job(task, publish),
+        let view = match self {
             Self::Fork => return pool.fork_job(task, publish),
             Self::Timer(delay, repeat) => return pool.schedule_job(delay, repeat, task, publish),
-            Self::WithoutWaiting => TaskOptions::new().never_wait(),
-            Self::Patiently(timeout) => {
-                TaskOptions::new().rejection(Policy::Block { timeout }).never_discard()
-            }
+            Self::Queue => pool,
+            Self::WithoutWaiting => &pool.with_options(TaskOptions::new().never_wait()),
+            Self::Patiently(timeout) => &patient(pool, timeout),
         };
-        pool.with_options(options).submit_job(task, publish)
+        view.submit_job(task, publish)
     }
 }
 
@@ -116,6 +115,7 @@ impl Submitter {
             call,
             future: Some(future.clone().unbind()),
             on_unread: on_unread.map(|handler| handler.clone_ref(py)),
+            is_quiet: false,
         };
         if let Err(refused) = entry.admit(&handle.pool, task, |task| future.get().publish(task)) {
             return Ok(Err(refused.error));
@@ -316,7 +316,7 @@ impl Submitter {
     }
 }
 
-/// Submits the calls of one `map`, waiting for room until its timeout.
+/// Submits the calls of one `map` that needs futures, waiting for room until its timeout.
 #[pyclass(frozen, module = "oxpool._native")]
 pub(crate) struct Feeder {
     pool: Py<Submitter>,

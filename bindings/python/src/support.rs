@@ -8,6 +8,7 @@ use pyo3::exceptions::{PyBaseException, PyMemoryError, PyRuntimeError, PyValueEr
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
+use crate::call::Quiet;
 use crate::host;
 
 /// The module `oxpool._support`, with the members that every task needs looked up in advance.
@@ -64,7 +65,8 @@ pub(crate) fn failure_of(py: Python<'_>, error: PyErr) -> Failure {
 }
 
 pub(crate) fn exception_of(py: Python<'_>, failure: &Failure) -> PyErr {
-    match failure.value::<Py<PyBaseException>>() {
+    let quiet = || failure.value::<Quiet>().map(|quiet| &quiet.0);
+    match failure.value::<Py<PyBaseException>>().or_else(quiet) {
         Some(exception) => PyErr::from_value(exception.bind(py).clone().into_any()),
         None => PyRuntimeError::new_err(failure.message().to_owned()),
     }
