@@ -80,7 +80,8 @@ pub(super) fn allocate(layout: Layout) -> Option<(NonNull<u8>, Slot)> {
     let index = locked.unused.trailing_zeros() as usize;
     locked.unused &= locked.unused - 1;
     let cell = locked.current.wrapping_add(1).cast::<u8>().wrapping_add(index * layout.size());
-    if (locked.unused >> index) & (1 << AHEAD) != 0 {
+    if locked.unused == u64::MAX << index << 1 {
+        // A new block, which the next one is likely to follow. `restock` fetches a reused one.
         fetch(cell.wrapping_add(AHEAD * layout.size()), layout.size());
     }
     Some((NonNull::new(cell)?, Slot(index as u8)))
@@ -115,8 +116,10 @@ pub(super) unsafe fn free(cell: NonNull<u8>, layout: Layout, slot: Slot) {
     unsafe {
         let block = block_of(cell, size, slot);
         sanitizer::release(block);
-        // Cells tend to be used up in the order in which they were made.
-        fetch(cell.as_ptr().wrapping_add(AHEAD * size), size);
+        // Cells that are used up in the order in which they were made go faster than they came.
+        if (*block).freed.load(Relaxed) & (bit - 1) == bit - 1 {
+            fetch(cell.as_ptr().wrapping_add(4 * AHEAD * size), size);
+        }
         let is_routine = |after: &u64| after.count_ones() != REUSABLE && *after != u64::MAX;
         let add = |before: u64| Some(before | bit).filter(is_routine);
         if (*block).freed.try_update(AcqRel, Relaxed, add).is_err() && sys::generation() == 0 {
@@ -142,8 +145,11 @@ impl Shelf {
                 sanitizer::acquire(self.current);
             }
         }
-        let first = self.unused.trailing_zeros() as usize * slot_size;
-        fetch(self.current.wrapping_add(1).cast::<u8>().wrapping_add(first), AHEAD * slot_size);
+        let slots = self.current.wrapping_add(1).cast::<u8>();
+        let wanted = if self.unused == u64::MAX { AHEAD } else { SLOTS };
+        for index in (0..wanted).filter(|index| self.unused >> index & 1 != 0) {
+            fetch(slots.wrapping_add(index * slot_size), slot_size);
+        }
         Some(())
     }
 

@@ -62,7 +62,9 @@ def throughput_cases() -> Iterator[Case]:
             yield throughput(
                 "bounded", f"{policy} {shape}", bounded, through_c(BOUNDED_PEERS, 2, 4)
             )
-    yield throughput("futures", "", {"workers": 2, "count": 200_000}, through_c(QUEUE_PEERS, 2, 3))
+    for label, count in (("20k", 20_000), ("200k", 200_000), ("2M", 2 * MILLION)):
+        burst: Params = {"workers": 2, "count": count}
+        yield throughput("futures", label, burst, through_c(QUEUE_PEERS, 2, 3))
     of_limit = Metric("percent_of_limit", "%", higher_is_better=True)
     yield throughput(
         "small-work",
