@@ -135,13 +135,31 @@ impl Locked<'_> {
         }
     }
 
+    /// Passes a key on, and returns the task that now holds it.
+    fn pass_key(&mut self, holder: &Tag) -> Option<CellRef> {
+        if !self.control.key_watchers.is_empty() && holder.held_key().is_some() {
+            self.after.wake_all(self.control.key_watchers.take_all());
+        }
+        self.control.ranked.release_key(holder)
+    }
+
+    /// Releases the key of a worker's last task, and takes its next one.
+    #[inline(always)]
+    pub(super) fn take_runnable_after(&mut self, last: Option<&Tag>) -> Option<Task> {
+        if let Some(next) = last.and_then(|holder| self.pass_key(holder)) {
+            if self.runnable() == 0 {
+                next.move_to(Place::Nowhere);
+                return Some(Task::Cell(next));
+            }
+            self.control.add_waiting(Task::Cell(next));
+        }
+        self.take_runnable()
+    }
+
     /// Makes the next task of a key runnable. Unless the caller is a worker that is about to be
     /// free, that task gets a new worker where a hand-off would.
     pub(super) fn release_key(&mut self, holder: &Tag, may_grow: bool) {
-        if holder.held_key().is_some() {
-            self.after.wake_all(self.control.key_watchers.take_all());
-        }
-        let Some(next) = self.control.ranked.release_key(holder) else { return };
+        let Some(next) = self.pass_key(holder) else { return };
         self.control.add_waiting(Task::Cell(next));
         let control = &*self.control;
         if may_grow

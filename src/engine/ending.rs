@@ -2,7 +2,7 @@
 
 use super::{Engine, Frame, Locked};
 use crate::metrics::Total;
-use crate::task::{Bare, CellRef, Place, Sealed, Task};
+use crate::task::{Bare, CellRef, Place, Sealed, Tag, Task};
 use crate::{CatchUp, Error, Failure, Outcome, State};
 
 /// What is left to do for a task whose user code is over. A periodic timer that goes on leaves
@@ -17,10 +17,12 @@ impl Engine {
     /// `now` is the time if the caller has just read it. A timed run leaves the time of its end.
     #[inline(always)]
     pub(super) fn run(&self, frame: &Frame, task: Task, now: &mut Option<u64>) -> Ended {
-        if task.tag().is_some() {
-            self.run_tagged(frame, task, now)
-        } else {
-            self.run_now(frame, task)
+        let is_observed = |tag: &Tag| tag.lifetime.is_some() || self.observes_tasks();
+        match task {
+            Task::Cell(cell) if cell.tag().is_some_and(is_observed) => {
+                self.run_observed(frame, cell, now)
+            }
+            task => self.run_now(frame, task),
         }
     }
 
@@ -148,12 +150,15 @@ impl Engine {
     /// Ends a task that will not run, and that has been counted.
     #[inline(always)]
     pub(super) fn end_unrun(&self, task: Task, error: &Error) {
-        self.enter_callback(|frame| {
-            frame.set_cell(task.cell());
-            let ended = self.end_reporting(frame, task, Err(error));
-            frame.set_cell(None);
-            self.settle(frame, ended.cell);
-        });
+        self.enter_callback(
+            #[inline(always)]
+            |frame| {
+                frame.set_cell(task.cell());
+                let ended = self.end_reporting(frame, task, Err(error));
+                frame.set_cell(None);
+                self.settle(frame, ended.cell);
+            },
+        );
     }
 
     #[inline(never)]

@@ -1,4 +1,4 @@
-//! Running a task that has a tag: expiry, timing and the stuck-task alarm.
+//! Running a task with an eye on the clock: expiry, timing and the stuck-task alarm.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use super::ending::Ended;
 use super::{Engine, Frame};
 use crate::sync::thread_cell;
 use crate::sys::usage::{Usage, thread_usage};
-use crate::task::Task;
+use crate::task::{CellRef, Task};
 use crate::{CatchUp, Error};
 
 /// How much task time passes between two looks at the thread's usage, which take system calls.
@@ -25,6 +25,7 @@ pub(super) fn reset_meter() {
 
 impl Engine {
     /// Whether every task needs a tag.
+    #[inline]
     pub(crate) fn observes_tasks(&self) -> bool {
         self.timing || self.alarm.is_some()
     }
@@ -34,11 +35,14 @@ impl Engine {
     }
 
     #[inline(never)]
-    pub(super) fn run_tagged(&self, frame: &Frame, mut task: Task, now: &mut Option<u64>) -> Ended {
+    pub(super) fn run_observed(
+        &self,
+        frame: &Frame,
+        cell: CellRef,
+        now: &mut Option<u64>,
+    ) -> Ended {
+        let mut task = Task::Cell(cell);
         let (cell, tag) = task.cell().zip(task.tag()).expect("the task has a tag");
-        if !self.observes_tasks() && tag.lifetime.is_none() {
-            return self.run_now(frame, task);
-        }
         if self.timing && frame.is_worker() && METER.with(|meter| meter.get().is_none()) {
             METER.with(|meter| meter.set(Some((thread_usage(), Duration::ZERO))));
         }

@@ -211,7 +211,8 @@ impl Worker<'_> {
         let is_searcher = matches!(next, Next::Search);
         if is_searcher {
             engine.searchers.add(sealed.is_some());
-            (self.must_report, self.streaming) = (dispatch.wants_report, dispatch.streaming);
+            self.must_report = dispatch.wants_report;
+            self.streaming |= dispatch.streaming;
         } else {
             engine.publish_balance(&mut dispatch);
         }
@@ -238,14 +239,20 @@ impl Worker<'_> {
     fn finish_with_both_locks(&mut self, total: Option<Total>, sealed: Option<Sealed>) -> Next {
         let mut locked = Locked::new(self.engine, self.engine.control.lock_patiently());
         total.into_iter().for_each(|total| locked.dispatch.tally.add(total, 1));
-        if let Some(tag) = sealed.as_ref().and_then(|sealed| sealed.cell().tag()) {
-            locked.release_key(tag, false);
-        }
+        let tag = sealed.as_ref().and_then(|sealed| sealed.cell().tag());
         let is_surplus = locked.control.is_over_max() || locked.control.has_needless_spare();
-        let next = if is_surplus { None } else { locked.take_runnable() };
+        let next = if is_surplus {
+            tag.into_iter().for_each(|tag| locked.release_key(tag, false));
+            None
+        } else {
+            locked.take_runnable_after(tag)
+        };
         if next.is_none() {
             self.engine.searchers.add(sealed.is_some());
             self.must_report = is_surplus;
+        } else {
+            // There was a backlog, so the worker lingers when it has caught up.
+            self.streaming = true;
         }
         locked.after.settle = sealed.map(|sealed| (sealed, next.is_none()));
         self.hold(next)
@@ -273,7 +280,8 @@ impl Worker<'_> {
         let mut seen = 0;
         for gap in LINGER_GAPS {
             pause(gap);
-            let waiting = self.engine.control.lock().inbox.len();
+            let control = self.engine.control.lock();
+            let waiting = control.inbox.len() + control.ranked_tasks();
             if waiting < seen + STREAM_RATE || waiting >= CHUNK {
                 return;
             }

@@ -1,6 +1,7 @@
 //! Tasks that cannot simply wait their turn: those with a priority other than 0, and those whose
 //! key is held by another task.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +10,7 @@ use crate::Key;
 use crate::task::{CellRef, Kind, Place, Tag};
 
 /// How many empty lanes are kept, so that a level that comes and goes does not allocate each time.
-const SPARE_LANES: usize = 16;
+const SPARE_LANES: usize = 64;
 
 /// Cells in the order of their tickets. Taking one from the middle leaves a hole.
 #[derive(Default)]
@@ -24,11 +25,7 @@ impl Lane {
     }
 
     fn remove(&mut self, ticket: u64) -> Option<CellRef> {
-        let index = match self.slots.front() {
-            Some((first, _)) if *first == ticket => 0,
-            _ => self.slots.binary_search_by_key(&ticket, |(ticket, _)| *ticket).ok()?,
-        };
-        self.remove_at(index)
+        self.remove_at(self.slots.binary_search_by_key(&ticket, |(ticket, _)| *ticket).ok()?)
     }
 
     /// The first slot is never left a hole.
@@ -66,6 +63,8 @@ pub(crate) struct Ranked {
     pub(crate) runnable: Count,
     /// In `keys`.
     pub(crate) behind_keys: Count,
+    /// How many are in levels above 0.
+    urgent: usize,
     /// No lane here is empty.
     levels: BTreeMap<i32, Lane>,
     /// A key is here exactly while some task holds it.
@@ -103,7 +102,7 @@ impl Ranked {
     /// Whether something here goes before the FIFO.
     #[inline]
     pub(crate) fn has_urgent(&self) -> bool {
-        self.levels.last_key_value().is_some_and(|(&priority, _)| priority > 0)
+        self.urgent > 0
     }
 
     pub(crate) fn is_held(&self, key: &Key) -> bool {
@@ -112,6 +111,10 @@ impl Ranked {
 
     /// Makes sure that there is memory to add a task with this tag, as far as that can grow large.
     pub(crate) fn reserve(&mut self, tag: &Tag) -> bool {
+        let is_small = self.runnable.tasks + self.behind_keys.tasks + self.keys.len() < 256;
+        if is_small || (tag.priority == 0 && tag.key.is_none()) {
+            return true;
+        }
         let lane = match tag.wanted_key().and_then(|key| self.keys.get_mut(key)) {
             Some(lane) => Some(lane),
             None => self.levels.get_mut(&tag.priority),
@@ -151,6 +154,7 @@ impl Ranked {
 
     pub(crate) fn push_to_level(&mut self, cell: CellRef) {
         *self.runnable.of(&cell) += 1;
+        self.urgent += usize::from(tag(&cell).priority > 0);
         let new_lane = || self.spare_lanes.pop().unwrap_or_default();
         let lane = self.levels.entry(tag(&cell).priority).or_insert_with(new_lane);
         Self::append(lane, &mut self.last_ticket, cell, Place::Level);
@@ -166,16 +170,26 @@ impl Ranked {
 
     /// Takes the oldest task of the highest level.
     pub(crate) fn pop(&mut self) -> Option<CellRef> {
-        let (&priority, lane) = self.levels.last_key_value()?;
-        self.remove_from_level(priority, lane.slots.front()?.0)
+        self.remove_from_level(None)
     }
 
-    fn remove_from_level(&mut self, priority: i32, ticket: u64) -> Option<CellRef> {
-        let lane = self.levels.get_mut(&priority)?;
-        let cell = lane.remove(ticket)?;
-        if lane.len == 0 {
-            let lane = self.levels.remove(&priority);
-            self.spare_lanes.extend(lane.filter(|_| self.spare_lanes.len() < SPARE_LANES));
+    /// Takes this task, or else the oldest of the highest level.
+    fn remove_from_level(&mut self, which: Option<&Tag>) -> Option<CellRef> {
+        let mut level = match which.map(|tag| self.levels.entry(tag.priority)) {
+            Some(Entry::Occupied(level)) => level,
+            Some(Entry::Vacant(_)) => return None,
+            None => self.levels.last_entry()?,
+        };
+        let cell = match which {
+            Some(tag) => level.get_mut().remove(tag.ticket.load(Relaxed)),
+            None => level.get_mut().remove_at(0),
+        }?;
+        self.urgent -= usize::from(*level.key() > 0);
+        if level.get().len == 0 {
+            let lane = level.remove();
+            let is_worth_keeping =
+                self.spare_lanes.len() < SPARE_LANES && lane.slots.capacity() <= 16;
+            self.spare_lanes.extend(is_worth_keeping.then_some(lane));
         }
         *self.runnable.of(&cell) -= 1;
         cell.move_to(Place::Nowhere);
@@ -186,7 +200,7 @@ impl Ranked {
     pub(crate) fn remove(&mut self, cell: &CellRef) -> Option<CellRef> {
         let (tag, ticket) = (tag(cell), tag(cell).ticket.load(Relaxed));
         if cell.place() == Place::Level {
-            return self.remove_from_level(tag.priority, ticket);
+            return self.remove_from_level(Some(tag));
         }
         let cell = self.keys.get_mut(tag.key.as_ref()?)?.remove(ticket)?;
         *self.behind_keys.of(&cell) -= 1;

@@ -133,13 +133,16 @@ impl Shelf {
     fn restock(&mut self, shelf: &'static StaticMutex<Shelf>, slot_size: usize) -> Option<()> {
         // SAFETY: listed blocks are alive, and a new one has room for its header.
         unsafe {
-            if self.reusable.is_null() {
+            // The block that was listed last is left alone, as its other slots may be on their way.
+            let older =
+                if self.reusable.is_null() { ptr::null_mut() } else { (*self.reusable).next };
+            if older.is_null() {
                 let block = NonNull::new(alloc::alloc(block_layout(slot_size)))?.cast();
                 let (previous, next) = (ptr::null_mut(), ptr::null_mut());
                 block.write(Block { freed: AtomicU64::new(0), shelf, previous, next });
                 (self.current, self.unused) = (block.as_ptr(), u64::MAX);
             } else {
-                self.current = self.reusable;
+                self.current = older;
                 self.unlist(self.current);
                 self.unused = (*self.current).freed.swap(0, Acquire);
                 sanitizer::acquire(self.current);

@@ -1,5 +1,7 @@
 """The rows for Rust, C and C++, with their peers and targets."""
 
+import dataclasses
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -136,12 +138,13 @@ def timer_cases() -> Iterator[Case]:
         warm_up=False,
         max_rounds=1,
     )
-    for label, pending in (("100k", 100_000), ("1M", MILLION), ("10M", 10 * MILLION)):
+    pendings = (("100k", 100_000), ("1M", MILLION), ("10M", 10 * MILLION))
+    for victim, (label, pending) in itertools.product(("oldest", "random"), pendings):
         yield Case(
             "timer-growth",
-            label,
+            f"{victim} of {label}",
             "timers",
-            {**params, "pending": pending},
+            {**params, "pending": pending, "victim": victim},
             [Comparison(C)],
             sizes,
             fresh_process=True,
@@ -164,7 +167,9 @@ def fork_join_cases() -> Iterator[Case]:
         ("join-c", [Comparison(front, C_JOIN_PEERS, Ratio(5), Ratio(10)) for front in (C, CPP)]),
     ):
         yield inside(row, "fib(30)", "fib", {"n": 30, "repeats": 3}, lines, "repeats")
-        yield inside(row, "tree sum", "tree_sum", {"nodes": MILLION, "repeats": 3}, lines, "nodes")
+        tree = inside(row, "tree sum", "tree_sum", {"nodes": MILLION, "repeats": 3}, lines, "nodes")
+        # Rust's nodes are boxes, which a heap that earlier rounds have churned would scatter.
+        yield dataclasses.replace(tree, fresh_process=row == "join-rust")
 
     for size, length, repeats, goal in (
         ("short", 1000, 4000, Ratio(2)),
