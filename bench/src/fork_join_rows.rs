@@ -80,7 +80,7 @@ fn fib_row<P: ForkJoin>(request: &Request) -> Metrics {
     time_inside::<P>(request, |_| assert_eq!(fib::<P>(black_box(n)), expected, "wrong fib"))
 }
 
-type Tree = Option<Box<Node>>;
+type Tree = Option<usize>;
 
 struct Node {
     value: u64,
@@ -88,23 +88,29 @@ struct Node {
     right: Tree,
 }
 
-/// A balanced tree of the values in `begin..end`.
-fn build_tree(begin: u64, end: u64) -> Tree {
-    let value = begin.midpoint(end);
+/// A balanced tree of the values in `begin..end`, laid out as in `cpp/fork_join_rows.hpp`.
+fn build_tree(arena: &mut Vec<Node>, begin: u64, end: u64) -> Tree {
+    let (index, value) = (arena.len(), begin.midpoint(end));
     (begin < end).then(|| {
-        Box::new(Node { value, left: build_tree(begin, value), right: build_tree(value + 1, end) })
+        arena.push(Node { value, left: None, right: None });
+        arena[index].left = build_tree(arena, begin, value);
+        arena[index].right = build_tree(arena, value + 1, end);
+        index
     })
 }
 
-fn tree_sum<P: Join>(tree: &Tree) -> u64 {
-    let Some(node) = tree else { return 0 };
-    node.value + join_sum::<P>(|| tree_sum::<P>(&node.left), || tree_sum::<P>(&node.right))
+fn tree_sum<P: Join>(arena: &[Node], tree: Tree) -> u64 {
+    let Some(node) = tree.map(|index| &arena[index]) else { return 0 };
+    node.value
+        + join_sum::<P>(|| tree_sum::<P>(arena, node.left), || tree_sum::<P>(arena, node.right))
 }
 
 fn tree_sum_row<P: ForkJoin>(request: &Request) -> Metrics {
-    let nodes = request.number("nodes") as u64;
-    let (tree, expected) = (build_tree(0, nodes), nodes * (nodes - 1) / 2);
-    time_inside::<P>(request, |_| assert_eq!(tree_sum::<P>(&tree), expected, "wrong tree sum"))
+    let (nodes, mut arena) = (request.number("nodes") as u64, Vec::new());
+    let (root, expected) = (build_tree(&mut arena, 0, nodes), nodes * (nodes - 1) / 2);
+    time_inside::<P>(request, |_| {
+        assert_eq!(tree_sum::<P>(&arena, root), expected, "wrong tree sum")
+    })
 }
 
 fn loop_row<P: ForkJoin>(request: &Request) -> Metrics {

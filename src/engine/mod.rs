@@ -60,6 +60,8 @@ pub(crate) struct Engine {
     /// [`Outlet::balance`], for submitters that find the queue nearly full.
     outlet_balance: CachePadded<AtomicUsize>,
     searchers: CachePadded<Searchers>,
+    /// Searchers that are polling. It only limits them, so loom need not see it.
+    spinners: CachePadded<std::sync::atomic::AtomicUsize>,
     /// Every task is asked to stop.
     stopping: AtomicBool,
     generation: u16,
@@ -177,6 +179,7 @@ impl Engine {
             .into(),
             outlet_balance: CachePadded::default(),
             searchers: CachePadded::default(),
+            spinners: CachePadded::default(),
             stopping: AtomicBool::new(false),
             generation: sys::generation(),
             alarm: config.hooks.stuck.take().map(Alarm::new),

@@ -1,6 +1,7 @@
 //! The life of a worker. `idle.rs` says why it never sleeps through work.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::ending::Ended;
@@ -337,11 +338,13 @@ impl Worker<'_> {
     /// Spins and then sleeps. It returns as a searcher, when there may be something to do.
     fn rest(&mut self, patience: &mut Patience) {
         let engine = self.engine;
-        // More spinners would only take CPUs from the threads that they are waiting for.
-        if engine.searchers.count() <= engine.cpus / 2
-            && patience
-                .spin(Deadline::NEVER, || engine.searchers.hint() || self.deques.have_forks())
-        {
+        // More spinners would only take CPUs from the threads that they are waiting for. A searcher
+        // that has been woken does not count, since it may take a long time to arrive.
+        let has_news = || engine.searchers.hint() || self.deques.have_forks();
+        let may_spin = engine.spinners.fetch_add(1, Relaxed) < engine.cpus / 2;
+        let found = may_spin && patience.spin(Deadline::NEVER, has_news);
+        engine.spinners.fetch_sub(1, Relaxed);
+        if found {
             return;
         }
 

@@ -1,6 +1,5 @@
 """The rows for Rust, C and C++, with their peers and targets."""
 
-import dataclasses
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -167,9 +166,7 @@ def fork_join_cases() -> Iterator[Case]:
         ("join-c", [Comparison(front, C_JOIN_PEERS, Ratio(5), Ratio(10)) for front in (C, CPP)]),
     ):
         yield inside(row, "fib(30)", "fib", {"n": 30, "repeats": 3}, lines, "repeats")
-        tree = inside(row, "tree sum", "tree_sum", {"nodes": MILLION, "repeats": 3}, lines, "nodes")
-        # Rust's nodes are boxes, which a heap that earlier rounds have churned would scatter.
-        yield dataclasses.replace(tree, fresh_process=row == "join-rust")
+        yield inside(row, "tree sum", "tree_sum", {"nodes": MILLION, "repeats": 3}, lines, "nodes")
 
     for size, length, repeats, goal in (
         ("short", 1000, 4000, Ratio(2)),
