@@ -21,7 +21,7 @@ mod real {
     use std::marker::PhantomData;
     use std::ops::{Deref, DerefMut};
     use std::sync::atomic::AtomicBool;
-    use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+    use std::sync::atomic::Ordering::{Acquire, Release};
 
     use crate::sync::back_off;
     use crate::sys::{self, sanitizer};
@@ -77,7 +77,8 @@ mod real {
 
     impl Lock {
         fn try_take(&self) -> bool {
-            !self.held.load(Relaxed) && !self.held.swap(true, Acquire)
+            // No look first: a holder that locks in a loop would be back before the second step.
+            !self.held.swap(true, Acquire)
         }
 
         #[cold]
