@@ -20,6 +20,10 @@ lint-rust:
 	cargo fmt --all --check
 	cargo fmt --manifest-path bench/Cargo.toml --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --no-default-features --lib --tests --config 'build.rustflags=["--cfg=loom"]' \
+		--target-dir target/loom-lint -- -D warnings
+	cargo clippy --locked --manifest-path bench/Cargo.toml --all-features --target-dir target/bench/cargo \
+		-- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps
 
 test-rust:
