@@ -27,6 +27,12 @@ pub(crate) struct Hooks {
     pub(crate) thread_factory: Option<ThreadFactory>,
 }
 
+impl Hooks {
+    pub(crate) fn watch_tasks(&self) -> bool {
+        self.before_task.is_some() || self.after_task.is_some()
+    }
+}
+
 impl fmt::Debug for Hooks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Hooks").finish_non_exhaustive()

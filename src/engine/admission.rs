@@ -27,6 +27,29 @@ pub(crate) struct Submission {
     pub(crate) never_wait: bool,
 }
 
+/// What a task needs that the queue itself can keep, so that the task can do without a tag.
+#[derive(Clone, Copy)]
+pub(crate) enum QueueNeed {
+    Level(i32),
+    /// When it was submitted.
+    Stamp,
+}
+
+struct BeforeQueueing {
+    should_yield: bool,
+    had_urgent: bool,
+}
+
+impl BeforeQueueing {
+    #[inline(always)]
+    fn note(control: &Control) -> Self {
+        Self {
+            should_yield: control.inbox.calls_for_yield() && !host::has_global_lock(),
+            had_urgent: control.ranked.has_urgent(),
+        }
+    }
+}
+
 pub(super) type Admitted = Result<(), Refused<Task>>;
 
 impl Control {
@@ -71,12 +94,15 @@ impl Engine {
     }
 
     /// The same for a task that may have options. One whose key is held can only queue.
-    #[inline]
+    #[inline(always)]
     pub(super) fn route_for(&self, control: &mut Control, cell: Option<&CellRef>) -> Route {
         if control.check_open_to(cell).is_err() {
-            Route::Closed
-        } else if !control.is_behind_key(cell) {
-            self.route_while_open(control)
+            return Route::Closed;
+        }
+        let route = self.route_while_open(control);
+        let has_plenty_of_room = control.waiting_at_most() < control.limits.capacity;
+        if (route == Route::Queue && has_plenty_of_room) || !control.is_behind_key(cell) {
+            route
         } else if self.has_slot(control) {
             Route::Queue
         } else {
@@ -147,6 +173,35 @@ impl Engine {
         Ok(())
     }
 
+    /// Queues a bare task that has a priority or is timed, if that is where it goes. Otherwise it
+    /// comes back, to be submitted with a tag.
+    pub(crate) fn queue_untagged(&self, task: Task, need: QueueNeed) -> Result<(), Task> {
+        if self.check_process().is_err() {
+            return Err(task);
+        }
+        let (now, mut control) = match need {
+            QueueNeed::Level(_) => (0, self.control.lock_patiently()),
+            QueueNeed::Stamp => (self.now(), self.control.lock()),
+        };
+        if self.route(&mut control) != Route::Queue {
+            return Err(task);
+        }
+        let before = BeforeQueueing::note(&control);
+        match need {
+            QueueNeed::Level(priority) if control.ranked.reserve(priority, None) => {
+                control.outlet_bound = control.outlet_bound.wrapping_add(1);
+                control.ranked.push_to_level(priority, task);
+            }
+            QueueNeed::Stamp if control.inbox.reserve() && control.inbox.stamp_next(now) => {
+                control.inbox.push(task);
+            }
+            _ => return Err(task),
+        }
+        control.accepted += 1;
+        self.after_queueing(control, before);
+        Ok(())
+    }
+
     /// Admits a task that has a tag.
     pub(crate) fn submit_tagged(&self, cell: CellRef, terms: &Submission) -> Admitted {
         let task = Task::Cell(cell);
@@ -186,23 +241,27 @@ impl Engine {
 
     #[inline(always)]
     fn enqueue(&self, mut control: MutexGuard<'_, Control>, task: Task) -> Admitted {
-        let should_yield = control.inbox.calls_for_yield() && !host::has_global_lock();
+        let before = BeforeQueueing::note(&control);
         if !control.reserve_for(&task) {
             return Err(Refused { error: Error::NoMemory, task });
         }
         control.accepted += 1;
-        let had_urgent = control.ranked.has_urgent();
         if control.add_waiting(task) {
-            if control.ranked.has_urgent() && !had_urgent {
-                self.dispatch.lock().needs_attention = true;
-            }
-            let may_be_first = control.inbox.len() <= 1;
-            self.announce_task(control, may_be_first);
-            if should_yield {
-                self.yield_to_workers();
-            }
+            self.after_queueing(control, before);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn after_queueing(&self, control: MutexGuard<'_, Control>, before: BeforeQueueing) {
+        if control.ranked.has_urgent() && !before.had_urgent {
+            self.dispatch.lock().needs_attention = true;
+        }
+        let may_be_first = control.inbox.len() <= 1;
+        self.announce_task(control, may_be_first);
+        if before.should_yield {
+            self.yield_to_workers();
+        }
     }
 
     #[cold]

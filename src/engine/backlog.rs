@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::admission::Route;
 use super::{Control, Dispatch, Engine, Locked};
-use crate::queue::Fifo;
+use crate::queue::{Fifo, Spot};
 use crate::task::{CellRef, Kind, Place, Tag, Task};
 use crate::timer::Timing;
 
@@ -49,7 +49,8 @@ impl Control {
     /// Makes sure that there is memory for [`add_waiting`](Self::add_waiting).
     #[inline]
     pub(super) fn reserve_for(&mut self, task: &Task) -> bool {
-        self.inbox.reserve() && task.tag().is_none_or(|tag| self.ranked.reserve(tag))
+        self.inbox.reserve()
+            && task.tag().is_none_or(|tag| self.ranked.reserve(tag.priority, tag.wanted_key()))
     }
 
     /// Puts a task, or a timer that is due, where it has to wait. False if that is behind its key.
@@ -70,8 +71,8 @@ impl Control {
         else {
             return false;
         };
-        if priority.is_some_and(|priority| priority != 0) {
-            self.ranked.push_to_level(cell);
+        if let Some(priority) = priority.filter(|&priority| priority != 0) {
+            self.ranked.push_to_level(priority, Task::Cell(cell));
         } else if cell.kind.is_timer() {
             self.timers.add_due(cell);
         } else {
@@ -183,25 +184,26 @@ impl Locked<'_> {
     /// that is always behind cannot starve it.
     #[inline(always)]
     pub(super) fn take_runnable(&mut self) -> Option<Task> {
-        if std::mem::take(&mut self.control.timers.queues_turn) {
-            self.take_queued().or_else(|| self.control.timers.take_due())
-        } else {
-            self.control.timers.take_due().or_else(|| self.take_queued())
+        let is_queues_turn = std::mem::take(&mut self.control.timers.queues_turn);
+        let has_timers = !self.control.timers.due.is_empty();
+        if has_timers && !(is_queues_turn && self.runnable() > self.control.timers.due.len()) {
+            return self.control.timers.take_due();
         }
+        self.take_queued()
     }
 
     #[inline(always)]
     fn take_queued(&mut self) -> Option<Task> {
         let task = if self.control.ranked.has_urgent() { None } else { self.fifo().pop() };
         self.dispatch.streaming = self.control.inbox.len() == 0 && self.tasks_in_fifo() > 0;
-        task.or_else(|| self.control.ranked.pop().map(Task::Cell))
+        if task.is_some() { task } else { self.control.ranked.pop() }
     }
 
     /// Takes a task out of turn, if it is waiting.
     pub(super) fn withdraw(&mut self, cell: &CellRef) -> Option<Task> {
         match cell.place() {
             Place::Fifo => Some(self.fifo().withdraw(cell)),
-            Place::Level | Place::BehindKey => self.control.ranked.remove(cell).map(Task::Cell),
+            Place::Level | Place::BehindKey => self.control.ranked.remove(&Spot::of(cell)),
             Place::PendingTimers => Some(self.control.timers.withdraw_pending(cell)),
             Place::DueTimers => Some(self.control.timers.withdraw_due(cell)),
             Place::Nowhere | Place::Withdrawn | Place::Deque => None,
@@ -216,7 +218,8 @@ impl Locked<'_> {
                 let key = cell.tag()?.key.as_ref();
                 let holds = |other: &&CellRef| other.tag().is_some_and(|tag| tag.held_key() == key);
                 let Control { ranked, timers, .. } = &*self.control;
-                let elsewhere = ranked.in_levels().chain(timers.due.cells()).find(holds).cloned();
+                let in_levels = ranked.in_levels().filter_map(|(_, task)| task.cell());
+                let elsewhere = in_levels.chain(timers.due.cells()).find(holds).cloned();
                 elsewhere.or_else(|| self.fifo().cells().find(holds).cloned())
             }
             _ => None,
@@ -234,14 +237,10 @@ impl Locked<'_> {
                 .saturating_sub(ranked.count_above(level) + if level < 0 { in_fifo } else { 0 }),
         };
         let claimed_in_fifo = claimed_in(0);
-        let level_of = |cell: &CellRef| cell.tag().map_or(0, |tag| tag.priority);
-        let other = ranked
-            .eviction_candidate(claimed_in)
-            .filter(|cell| level_of(cell) <= priority)
-            .cloned();
-        let fifo_is_lowest = priority >= 0 && other.as_ref().is_none_or(|cell| level_of(cell) >= 0);
+        let other = ranked.eviction_candidate(claimed_in).filter(|spot| spot.priority <= priority);
+        let fifo_is_lowest = priority >= 0 && other.as_ref().is_none_or(|spot| spot.priority >= 0);
         (if fifo_is_lowest { self.fifo().evict(claimed_in_fifo) } else { None })
-            .or_else(|| self.withdraw(&other?))
+            .or_else(|| self.control.ranked.remove(&other?))
     }
 
     /// Takes out the queued tasks that have expired and that nothing else is ahead of.
@@ -250,8 +249,14 @@ impl Locked<'_> {
         let is_expired = |cell: &&CellRef| !cell.kind.is_timer() && has_expired(cell, now);
         let mut expired = Vec::new();
         loop {
-            let mut heads: Vec<_> =
-                self.control.ranked.heads().filter(is_expired).cloned().collect();
+            let mut heads: Vec<_> = self
+                .control
+                .ranked
+                .heads()
+                .filter_map(Task::cell)
+                .filter(is_expired)
+                .cloned()
+                .collect();
             heads.extend(self.fifo().head().and_then(Task::cell).filter(is_expired).cloned());
             if heads.is_empty() {
                 return expired;
@@ -263,8 +268,7 @@ impl Locked<'_> {
     /// Takes out the due timers whose kind is `wanted`.
     pub(super) fn take_due_timers(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
         let mut taken = self.control.timers.take_all_due(&wanted);
-        let ranked = self.control.ranked.take_if(|kind| kind.is_timer() && wanted(kind));
-        taken.extend(ranked.into_iter().map(Task::Cell));
+        taken.append(&mut self.control.ranked.take_if(|kind| kind.is_timer() && wanted(kind)));
         taken
     }
 
@@ -280,9 +284,7 @@ impl Locked<'_> {
             taken.extend(self.take_queued());
         }
         if takes_queue {
-            taken.extend(
-                self.control.ranked.take_if(|kind| !kind.is_timer()).into_iter().map(Task::Cell),
-            );
+            taken.append(&mut self.control.ranked.take_if(|kind| !kind.is_timer()));
         }
         if let Runnable | Timers | All = which {
             taken.append(&mut self.take_due_timers(|_| true));

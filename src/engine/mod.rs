@@ -32,7 +32,7 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use admission::Submission;
+pub(crate) use admission::{QueueNeed, Submission};
 pub(crate) use backlog::Waiting;
 pub(crate) use forks::{Borrowed, BorrowedKind};
 pub(crate) use frame::Frame;

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use super::backlog::{has_expired, waiting_since};
 use super::ending::Ended;
-use super::{Engine, Frame};
+use super::{Dispatch, Engine, Frame, QueueNeed};
 use crate::sync::thread_cell;
 use crate::sys::usage::{Usage, thread_usage};
 use crate::task::{CellRef, Task};
 use crate::{CatchUp, Error};
 
-/// How much task time passes between two looks at the thread's usage, which take system calls.
-const USAGE_INTERVAL: Duration = Duration::from_millis(2);
+/// Nanoseconds of task time between two looks at the thread's usage, which take system calls.
+const USAGE_INTERVAL: u64 = 2_000_000;
 
 thread_cell! {
     /// A worker's usage at the last look, and its time in tasks since then.
-    METER: Option<(Option<Usage>, Duration)> = None
+    METER: Option<(Option<Usage>, u64)> = None
 }
 
 /// Forgets what this thread did before it became a worker.
@@ -34,6 +34,33 @@ impl Engine {
         self.timing
     }
 
+    /// What the queue must keep for a task whose only option is this level, if it can keep it all.
+    pub(crate) fn queue_need(&self, level: Option<i32>) -> Option<QueueNeed> {
+        match level {
+            Some(level) => (!self.observes_tasks()).then_some(QueueNeed::Level(level)),
+            None => (self.timing && self.alarm.is_none() && !self.hooks.watch_tasks())
+                .then_some(QueueNeed::Stamp),
+        }
+    }
+
+    /// The time at which a task starts. `now` is that, if the caller has just read it.
+    #[inline]
+    pub(super) fn start_clock(&self, frame: &Frame, now: Option<u64>) -> u64 {
+        now.unwrap_or_else(|| {
+            if self.timing && frame.is_worker() && METER.with(|meter| meter.get().is_none()) {
+                METER.with(|meter| meter.set(Some((thread_usage(), 0))));
+            }
+            self.now()
+        })
+    }
+
+    #[inline]
+    pub(super) fn stop_clock(&self, frame: &Frame, since: u64, start: u64) -> TaskTime {
+        let end = self.now();
+        let split = frame.is_worker().then(|| split_task_time(end - start)).flatten();
+        TaskTime { waited: start.saturating_sub(since), ran: end - start, split, end }
+    }
+
     #[inline(never)]
     pub(super) fn run_observed(
         &self,
@@ -43,10 +70,7 @@ impl Engine {
     ) -> Ended {
         let mut task = Task::Cell(cell);
         let (cell, tag) = task.cell().zip(task.tag()).expect("the task has a tag");
-        if self.timing && frame.is_worker() && METER.with(|meter| meter.get().is_none()) {
-            METER.with(|meter| meter.set(Some((thread_usage(), Duration::ZERO))));
-        }
-        let (since, start) = (waiting_since(cell, tag), now.take().unwrap_or_else(|| self.now()));
+        let (since, start) = (waiting_since(cell, tag), self.start_clock(frame, now.take()));
         if has_expired(cell, start) {
             return self.expire(frame, task);
         }
@@ -55,8 +79,9 @@ impl Engine {
         if self.check_process().is_ok() {
             self.unwatch_task(watched);
             if self.timing {
-                let end = *now.insert(self.now());
-                self.record_times(frame, start.saturating_sub(since), end - start);
+                let time = self.stop_clock(frame, since, start);
+                *now = Some(time.end);
+                self.dispatch.lock().record(&time);
             }
         }
         ended
@@ -72,22 +97,31 @@ impl Engine {
         frame.set_cell(None);
         ended
     }
+}
 
-    fn record_times(&self, frame: &Frame, waited: u64, ran: u64) {
-        let split = frame.is_worker().then(|| split_task_time(Duration::from_nanos(ran))).flatten();
-        if let Some(timings) = &mut self.dispatch.lock().timings {
-            timings.queue_wait.record(waited);
-            timings.run_time.record(ran);
-            if let Some((blocked, on_cpu)) = split {
-                timings.blocked += blocked;
-                timings.on_cpu += on_cpu;
-            }
+pub(super) struct TaskTime {
+    waited: u64,
+    ran: u64,
+    split: Option<(Duration, Duration)>,
+    pub(super) end: u64,
+}
+
+impl Dispatch {
+    #[inline]
+    pub(super) fn record(&mut self, time: &TaskTime) {
+        let Some(timings) = &mut self.timings else { return };
+        timings.queue_wait.record(time.waited);
+        timings.run_time.record(time.ran);
+        if let Some((blocked, on_cpu)) = time.split {
+            timings.blocked += blocked;
+            timings.on_cpu += on_cpu;
         }
     }
 }
 
 /// Now and then, says how much of this worker's recent task time was blocked, and how much on a CPU.
-fn split_task_time(ran: Duration) -> Option<(Duration, Duration)> {
+#[inline]
+fn split_task_time(ran: u64) -> Option<(Duration, Duration)> {
     let (before, in_tasks) = METER.with(std::cell::Cell::get)?;
     let in_tasks = in_tasks + ran;
     if in_tasks < USAGE_INTERVAL {
@@ -95,9 +129,9 @@ fn split_task_time(ran: Duration) -> Option<(Duration, Duration)> {
         return None;
     }
     let now = thread_usage();
-    METER.with(|meter| meter.set(Some((now, Duration::ZERO))));
+    METER.with(|meter| meter.set(Some((now, 0))));
     let (before, now) = before.zip(now)?;
     let on_cpu = now.on_cpu.saturating_sub(before.on_cpu);
     let waiting_for_cpu = now.waiting_for_cpu.saturating_sub(before.waiting_for_cpu);
-    Some((in_tasks.saturating_sub(on_cpu + waiting_for_cpu), on_cpu))
+    Some((Duration::from_nanos(in_tasks).saturating_sub(on_cpu + waiting_for_cpu), on_cpu))
 }

@@ -37,6 +37,8 @@ struct Worker<'a> {
     engine: &'a Engine,
     frame: &'a Frame,
     bare: Bare,
+    /// When that was submitted, if the pool times its tasks.
+    stamp: u64,
     /// When the last timed task ended, while that is still as good as the present.
     now: Option<u64>,
     parker: Arc<Parker>,
@@ -59,6 +61,7 @@ impl Engine {
                 engine: self,
                 frame,
                 bare: Bare::spent(),
+                stamp: 0,
                 now: None,
                 parker: Parker::new(),
                 deques: Deques::default(),
@@ -101,14 +104,14 @@ impl Locked<'_> {
 impl Worker<'_> {
     fn serve(&mut self, first: Option<Task>) {
         let (engine, frame) = (self.engine, self.frame);
-        let has_task_hooks =
-            engine.hooks.before_task.is_some() || engine.hooks.after_task.is_some();
+        let has_task_hooks = engine.hooks.watch_tasks();
         let mut next = self.hold(first);
         loop {
             let ended = match next {
                 Next::Cell(cell) => engine.run(frame, Task::Cell(cell), &mut self.now),
                 Next::Bare if has_task_hooks => self.run_with_hooks(),
-                Next::Bare => self.run_bare_tasks(),
+                Next::Bare if engine.timing => self.run_bare_tasks::<true>(),
+                Next::Bare => self.run_bare_tasks::<false>(),
                 Next::Search => {
                     let Some(task) = self.find_task() else { return };
                     next = task;
@@ -158,18 +161,30 @@ impl Worker<'_> {
     /// Goes from one bare task to the next for as long as nothing else needs doing. This is the
     /// loop that a flood runs in, and [`finish`](Self::finish) deals with whatever ends it.
     #[inline(never)]
-    fn run_bare_tasks(&mut self) -> Ended {
+    fn run_bare_tasks<const TIMED: bool>(&mut self) -> Ended {
         let (engine, frame) = (self.engine, self.frame);
         frame.report_stray_failure();
         loop {
+            let start = TIMED.then(|| engine.start_clock(frame, self.now));
             let total = engine.run_in_place(frame, &mut self.bare);
             let ended = Ended { total: Some(total), cell: None };
-            if frame.needs_tidying() || engine.check_process().is_err() {
+            if engine.check_process().is_err() {
                 return ended;
             }
+            let time = start.map(|start| engine.stop_clock(frame, self.stamp, start));
             let mut dispatch = engine.dispatch.lock();
-            if dispatch.needs_attention || !dispatch.outlet.pop_bare(&mut self.bare) {
+            if let Some(time) = &time {
+                dispatch.record(time);
+                self.now = Some(time.end);
+            }
+            if dispatch.needs_attention
+                || frame.needs_tidying()
+                || !dispatch.outlet.pop_bare(&mut self.bare)
+            {
                 return ended;
+            }
+            if TIMED {
+                self.stamp = dispatch.outlet.last_stamp;
             }
             dispatch.tally.add(total, 1);
             engine.publish_balance(&mut dispatch);
@@ -209,6 +224,7 @@ impl Worker<'_> {
             None if dispatch.outlet.pop_bare(&mut self.bare) => Next::Bare,
             None => Next::Search,
         };
+        self.stamp = dispatch.outlet.last_stamp;
         let is_searcher = matches!(next, Next::Search);
         if is_searcher {
             engine.searchers.add(sealed.is_some());
@@ -248,6 +264,7 @@ impl Worker<'_> {
         } else {
             locked.take_runnable_after(tag)
         };
+        self.stamp = locked.dispatch.outlet.last_stamp;
         if next.is_none() {
             self.engine.searchers.add(sealed.is_some());
             self.must_report = is_surplus;
@@ -324,6 +341,7 @@ impl Worker<'_> {
         let steals_first = self.forks_turn && !is_claimed && locked.control.runnable_timers() == 0;
         let mut take = || locked.take_runnable().map(Step::Run);
         let step = if steals_first { steal().or_else(take) } else { take().or_else(steal) }?;
+        self.stamp = locked.dispatch.outlet.last_stamp;
         self.forks_turn = matches!(step, Step::Run(_));
         Some(step)
     }

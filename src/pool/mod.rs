@@ -23,7 +23,7 @@ pub use join::join;
 pub use scope::Scope;
 
 use crate::config::Rejection;
-use crate::engine::{Engine, Submission, Waiting};
+use crate::engine::{Engine, QueueNeed, Submission, Waiting};
 use crate::sync::{Deadline, Interrupts};
 use crate::task::Members;
 use crate::{Config, Error, FOREVER, Policy, Stats, TaskInfo, TaskOptions, metrics};
@@ -86,6 +86,8 @@ pub struct PoolHandle {
     /// Whether its tasks need more than a queue slot has room for.
     needs_cell: bool,
     needs_tag: bool,
+    /// Set if the tag would hold nothing else.
+    queue_need: Option<QueueNeed>,
     terms: Submission,
     options: TaskOptions,
     group: Option<Arc<Members>>,
@@ -95,14 +97,14 @@ impl PoolHandle {
     fn new(engine: Arc<Engine>, options: TaskOptions, group: Option<Arc<Members>>) -> Self {
         let TaskOptions { rejection, never_wait, never_discard, priority, key, expires_after } =
             &options;
-        let needs_tag = priority.is_some_and(|priority| priority != 0)
-            || key.is_some()
-            || expires_after.is_some()
-            || group.is_some()
-            || engine.observes_tasks();
+        let level = priority.filter(|&priority| priority != 0);
+        let has_more = key.is_some() || expires_after.is_some() || group.is_some();
+        let needs_tag = level.is_some() || has_more || engine.observes_tasks();
+        let queue_need = engine.queue_need(level).filter(|_| !has_more && !never_discard);
         let terms =
             Submission { policy: *rejection, deadline: Deadline::NEVER, never_wait: *never_wait };
-        Self { engine, needs_cell: needs_tag || *never_discard, needs_tag, terms, options, group }
+        let needs_cell = needs_tag || *never_discard;
+        Self { engine, needs_cell, needs_tag, queue_need, terms, options, group }
     }
 
     /// A handle whose submissions get these options, on top of this handle's own.

@@ -9,7 +9,7 @@ use crate::engine::Frame;
 use crate::job::{Once, Repeated};
 use crate::task::{CellRef, Kind, MaybeTag, Tag, Task};
 use crate::timer::{Timing, nanos};
-use crate::{Invalid, Job, Refused, Repeat};
+use crate::{Error, Invalid, Job, Refused, Repeat};
 
 /// Closures.
 impl PoolHandle {
@@ -122,14 +122,21 @@ impl PoolHandle {
     #[inline(always)]
     pub fn execute_job<J: Job>(&self, job: J) -> Result<(), Refused<J>> {
         if self.needs_cell {
-            return self.execute_in_cell(job);
+            return self.execute_with_options(job);
         }
         // SAFETY: the task is made from a `J`.
         unsafe { give_back(self.engine.submit(Task::bare(job)?, &self.terms)) }
     }
 
     #[inline(never)]
-    fn execute_in_cell<J: Job>(&self, job: J) -> Result<(), Refused<J>> {
+    fn execute_with_options<J: Job>(&self, mut job: J) -> Result<(), Refused<J>> {
+        if let Some(need) = self.queue_need.filter(|_| Task::fits_inline::<J>()) {
+            let Err(task) = self.engine.queue_untagged(Task::bare(job)?, need) else {
+                return Ok(());
+            };
+            // SAFETY: the task is made from a `J`. Being bare, it has no future to get the error.
+            job = unsafe { task.into_job(&Error::Rejected) };
+        }
         self.submit_as(Kind::Task, job, None::<fn(_)>)
     }
 

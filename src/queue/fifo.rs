@@ -6,9 +6,12 @@
 //!
 //! A cancelled task leaves a dead entry behind, which is skipped, and swept when they outnumber
 //! the live ones.
+//!
+//! In a pool that times its tasks, each bare task has a stamp. They travel beside the chunks, so
+//! that no other pool's slots are larger for it.
 
 use std::collections::VecDeque;
-use std::mem;
+use std::{mem, ptr};
 
 use crate::sys::prefetch;
 use crate::task::{Bare, CellRef, Kind, Place, Task};
@@ -33,6 +36,7 @@ pub(crate) struct Inbox {
     had_backlog: bool,
     /// How many times a yield has proved too slow to be worth it.
     slow_yields: u32,
+    stamps: VecDeque<u64>,
 }
 
 #[derive(Default)]
@@ -40,18 +44,13 @@ pub(crate) struct Outlet {
     tasks: VecDeque<Task>,
     /// Dead entries in both halves.
     dead: usize,
+    stamps: VecDeque<u64>,
+    /// That of the last bare task to leave.
+    pub(crate) last_stamp: u64,
 }
 
 fn is_dead(task: &Task) -> bool {
     task.cell().is_some_and(|cell| cell.place() == Place::Withdrawn)
-}
-
-#[inline]
-fn leaving(task: Task) -> Task {
-    if let Some(cell) = task.cell() {
-        cell.move_to(Place::Nowhere);
-    }
-    task
 }
 
 impl Inbox {
@@ -108,9 +107,7 @@ impl Inbox {
 
     #[inline(always)]
     pub(crate) fn push(&mut self, task: Task) {
-        if let Some(cell) = task.cell() {
-            cell.move_to(Place::Fifo);
-        }
+        task.move_to(Place::Fifo);
         if !self.has_space() {
             // Callers that could not refuse the task have not reserved.
             self.start_chunk();
@@ -118,6 +115,16 @@ impl Inbox {
         prefetch::for_writing(self.newest.as_ptr().wrapping_add(self.newest.len() + AHEAD));
         self.newest.push(task);
         self.len += 1;
+    }
+
+    /// Notes when the bare task that is pushed next was submitted. False if there is no memory.
+    #[inline]
+    pub(crate) fn stamp_next(&mut self, now: u64) -> bool {
+        if let Some(last) = self.stamps.back() {
+            prefetch::for_writing(ptr::from_ref(last).wrapping_add(AHEAD));
+        }
+        // `refill` may put a chunk's worth in front.
+        self.stamps.try_reserve(CHUNK).map(|()| self.stamps.push_back(now)).is_ok()
     }
 
     fn chunks(&mut self) -> impl Iterator<Item = &mut Vec<Task>> {
@@ -133,7 +140,10 @@ impl Outlet {
     }
 
     fn pop(&mut self) -> Option<Task> {
-        self.pop_cell().map(Task::Cell).or_else(|| self.tasks.pop_front())
+        let mut bare = Bare::spent();
+        self.pop_cell()
+            .map(Task::Cell)
+            .or_else(|| self.pop_bare(&mut bare).then_some(Task::Bare(bare)))
     }
 
     /// Replaces a spent task with the next one, if that is bare too.
@@ -141,12 +151,13 @@ impl Outlet {
     pub(crate) fn pop_bare(&mut self, into: &mut Bare) -> bool {
         self.tasks.get(AHEAD).into_iter().for_each(|task| prefetch::for_reading(task));
         let next = self.tasks.pop_front_if(|task| task.cell().is_none());
-        next.map(|next| {
-            if let Task::Bare(next) = next {
-                *into = next
-            }
-        })
-        .is_some()
+        let Some(Task::Bare(next)) = next else { return false };
+        *into = next;
+        if let Some(stamp) = self.stamps.pop_front() {
+            self.last_stamp = stamp;
+            self.stamps.get(AHEAD).into_iter().for_each(|stamp| prefetch::for_reading(stamp));
+        }
+        true
     }
 
     /// Skips dead entries, and takes the next task if it has a cell.
@@ -182,6 +193,11 @@ impl Fifo<'_> {
                 None => mem::replace(&mut inbox.newest, mem::take(&mut inbox.spare)),
             };
             inbox.len -= chunk.len();
+            if !inbox.stamps.is_empty() && outlet.stamps.len() < chunk.len() {
+                // All of them, which saves counting the chunk's bare tasks and copying theirs.
+                outlet.stamps.drain(..).rev().for_each(|stamp| inbox.stamps.push_front(stamp));
+                mem::swap(&mut inbox.stamps, &mut outlet.stamps);
+            }
             chunk.iter().take(AHEAD).for_each(|task| prefetch::for_reading(task));
             chunk.iter().take(AHEAD / 2).skip(1).filter_map(Task::cell).for_each(CellRef::prefetch);
             let used = Vec::from(mem::replace(&mut outlet.tasks, chunk.into()));
@@ -218,22 +234,32 @@ impl Fifo<'_> {
     /// Takes out the oldest task that may be discarded, after the first `claimed`.
     pub(crate) fn evict(&mut self, mut claimed: usize) -> Option<Task> {
         self.head()?;
+        let mut bare_ahead = 0;
         let mut is_victim = |task: &Task| {
             if is_dead(task) {
                 return false;
             }
             let is_claimed = claimed > 0;
             claimed -= usize::from(is_claimed);
+            bare_ahead += usize::from(is_claimed && task.cell().is_none());
             !is_claimed && task.kind() != Kind::Entry
         };
-        if let Some(position) = self.1.tasks.iter().position(&mut is_victim) {
-            return self.1.tasks.remove(position).map(leaving);
+        let Self(inbox, outlet) = self;
+        let victim = match outlet.tasks.iter().position(&mut is_victim) {
+            Some(position) => outlet.tasks.remove(position)?,
+            None => {
+                let victim = inbox.chunks().find_map(|chunk| {
+                    chunk.iter().position(&mut is_victim).map(|position| chunk.remove(position))
+                })?;
+                inbox.len -= 1;
+                victim
+            }
+        };
+        if victim.cell().is_none() && outlet.stamps.remove(bare_ahead).is_none() {
+            inbox.stamps.remove(bare_ahead - outlet.stamps.len());
         }
-        let victim = self.0.chunks().find_map(|chunk| {
-            chunk.iter().position(&mut is_victim).map(|position| chunk.remove(position))
-        })?;
-        self.0.len -= 1;
-        Some(leaving(victim))
+        victim.move_to(Place::Nowhere);
+        Some(victim)
     }
 
     /// Takes out a task that is in this queue.

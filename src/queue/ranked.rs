@@ -4,43 +4,102 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::{BuildHasherDefault, Hasher};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::Key;
-use crate::task::{CellRef, Kind, Place, Tag};
+use crate::task::{CellRef, Kind, Place, Tag, Task};
 
 /// How many empty lanes are kept, so that a level that comes and goes does not allocate each time.
 const SPARE_LANES: usize = 64;
 
-/// Cells in the order of their tickets. Taking one from the middle leaves a hole.
+/// How many tasks ahead their cells are fetched.
+const AHEAD: usize = 6;
+
+/// Tasks in the order of their tickets. Taking one from the middle leaves a hole.
 #[derive(Default)]
 struct Lane {
-    slots: VecDeque<(u64, Option<CellRef>)>,
+    slots: VecDeque<(u64, Option<Task>)>,
     len: usize,
 }
 
 impl Lane {
-    fn cells(&self) -> impl Iterator<Item = &CellRef> {
-        self.slots.iter().filter_map(|(_, cell)| cell.as_ref())
+    /// Each with its ticket.
+    fn tasks(&self) -> impl Iterator<Item = (u64, &Task)> {
+        self.slots.iter().filter_map(|(ticket, task)| Some((*ticket, task.as_ref()?)))
     }
 
-    fn remove(&mut self, ticket: u64) -> Option<CellRef> {
-        self.remove_at(self.slots.binary_search_by_key(&ticket, |(ticket, _)| *ticket).ok()?)
+    #[inline(always)]
+    fn push(&mut self, pushes: &mut Pushes, task: Task, place: Place) {
+        pushes.last_ticket += 1;
+        task.tag().into_iter().for_each(|tag| tag.ticket.store(pushes.last_ticket, Relaxed));
+        task.move_to(place);
+        self.slots.push_back((pushes.last_ticket, Some(task)));
+        self.len += 1;
+        pushes.left_a_lane_full |= self.slots.try_reserve(1).is_err();
     }
 
-    /// The first slot is never left a hole.
-    fn remove_at(&mut self, index: usize) -> Option<CellRef> {
-        let cell = self.slots.get_mut(index)?.1.take()?;
+    fn remove(&mut self, ticket: u64) -> Option<Task> {
+        let index = self.slots.binary_search_by_key(&ticket, |(ticket, _)| *ticket).ok()?;
+        self.slots[index].1.take().inspect(|_| self.close_ranks())
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<Task> {
+        let (_, first) = self.slots.pop_front()?;
+        for (_, task) in [0, AHEAD].into_iter().filter_map(|ahead| self.slots.get(ahead)) {
+            task.iter().filter_map(Task::cell).for_each(CellRef::prefetch);
+        }
+        self.close_ranks();
+        first
+    }
+
+    /// Follows each removal. The first slot is never left a hole.
+    #[inline]
+    fn close_ranks(&mut self) {
         self.len -= 1;
-        while self.slots.pop_front_if(|(_, cell)| cell.is_none()).is_some() {}
-        self.slots.iter().take(2).filter_map(|(_, cell)| cell.as_ref()).for_each(CellRef::prefetch);
-        if self.slots.len() > 2 * self.len {
-            self.slots.retain(|(_, cell)| cell.is_some());
+        if self.slots.len() > self.len {
+            self.drop_holes();
         }
         if self.slots.capacity() > 256 && self.slots.len() < self.slots.capacity() / 4 {
             self.slots.shrink_to(self.slots.capacity() / 2);
         }
-        Some(cell)
+    }
+
+    #[cold]
+    fn drop_holes(&mut self) {
+        while self.slots.pop_front_if(|(_, task)| task.is_none()).is_some() {}
+        if self.slots.len() > 2 * self.len {
+            self.slots.retain(|(_, task)| task.is_some());
+        }
+    }
+}
+
+#[derive(Default)]
+struct Pushes {
+    last_ticket: u64,
+    /// Each push makes room for the next, so that no lane need be looked up twice. This notes a
+    /// failure to.
+    left_a_lane_full: bool,
+}
+
+/// Where a task waits.
+pub(crate) struct Spot {
+    pub(crate) priority: i32,
+    ticket: u64,
+    behind_key: Option<Key>,
+}
+
+impl Spot {
+    fn in_level(priority: i32, ticket: u64) -> Self {
+        Self { priority, ticket, behind_key: None }
+    }
+
+    /// That of a cell which is in a level or behind a key.
+    pub(crate) fn of(cell: &CellRef) -> Self {
+        let tag = tag(cell);
+        let behind_key = tag.key.clone().filter(|_| cell.place() == Place::BehindKey);
+        Self { priority: tag.priority, ticket: tag.ticket.load(Relaxed), behind_key }
     }
 }
 
@@ -52,8 +111,8 @@ pub(crate) struct Count {
 }
 
 impl Count {
-    fn of(&mut self, cell: &CellRef) -> &mut usize {
-        if cell.kind.is_timer() { &mut self.timers } else { &mut self.tasks }
+    fn of(&mut self, kind: Kind) -> &mut usize {
+        if kind.is_timer() { &mut self.timers } else { &mut self.tasks }
     }
 }
 
@@ -70,7 +129,7 @@ pub(crate) struct Ranked {
     /// A key is here exactly while some task holds it.
     keys: HashMap<Key, Lane, BuildHasherDefault<AlreadyHashed>>,
     spare_lanes: Vec<Lane>,
-    last_ticket: u64,
+    pushes: Pushes,
 }
 
 #[derive(Default)]
@@ -91,11 +150,7 @@ impl Hasher for AlreadyHashed {
 }
 
 fn tag(cell: &CellRef) -> &Tag {
-    cell.tag().expect("only tagged cells are ranked")
-}
-
-fn may_evict(cell: &&CellRef) -> bool {
-    cell.kind == Kind::Task
+    cell.tag().expect("a ranked cell has a tag")
 }
 
 impl Ranked {
@@ -109,141 +164,148 @@ impl Ranked {
         self.keys.contains_key(key)
     }
 
-    /// Makes sure that there is memory to add a task with this tag, as far as that can grow large.
-    pub(crate) fn reserve(&mut self, tag: &Tag) -> bool {
-        let is_small = self.runnable.tasks + self.behind_keys.tasks + self.keys.len() < 256;
-        if is_small || (tag.priority == 0 && tag.key.is_none()) {
-            return true;
-        }
-        let lane = match tag.wanted_key().and_then(|key| self.keys.get_mut(key)) {
+    /// Makes sure that there is memory to add such a task, as far as that can grow large.
+    #[inline]
+    pub(crate) fn reserve(&mut self, priority: i32, key: Option<&Key>) -> bool {
+        (key.is_none() || self.keys.try_reserve(1).is_ok())
+            && (!self.pushes.left_a_lane_full || self.reserve_in_lane(priority, key))
+    }
+
+    #[cold]
+    fn reserve_in_lane(&mut self, priority: i32, key: Option<&Key>) -> bool {
+        self.pushes.left_a_lane_full = !(self.levels.is_empty() && self.keys.is_empty());
+        let lane = match key.and_then(|key| self.keys.get_mut(key)) {
             Some(lane) => Some(lane),
-            None => self.levels.get_mut(&tag.priority),
+            None => self.levels.get_mut(&priority),
         };
         lane.is_none_or(|lane| lane.slots.try_reserve(1).is_ok())
-            && (tag.key.is_none() || self.keys.try_reserve(1).is_ok())
     }
 
     /// Gives the task its key and returns it, or else keeps it until the key is released.
+    #[inline]
     pub(crate) fn take_key(&mut self, cell: CellRef) -> Option<CellRef> {
         let Some(key) = tag(&cell).wanted_key() else { return Some(cell) };
         let Some(lane) = self.keys.get_mut(key) else {
-            self.keys.insert(key.clone(), Lane::default());
+            self.keys.insert(key.clone(), self.spare_lanes.pop().unwrap_or_default());
             tag(&cell).holds_key.store(true, Relaxed);
             return Some(cell);
         };
-        *self.behind_keys.of(&cell) += 1;
-        Self::append(lane, &mut self.last_ticket, cell, Place::BehindKey);
+        *self.behind_keys.of(cell.kind) += 1;
+        lane.push(&mut self.pushes, Task::Cell(cell), Place::BehindKey);
         None
     }
 
     /// Passes the key of this task, if it holds one, to the next task, and returns that.
+    #[inline]
     pub(crate) fn release_key(&mut self, holder: &Tag) -> Option<CellRef> {
         let key = holder.held_key()?;
         holder.holds_key.store(false, Relaxed);
-        let Some(next) = self.keys.get_mut(key)?.remove_at(0) else {
-            self.keys.remove(key);
-            if self.keys.capacity() > 256 && self.keys.len() < self.keys.capacity() / 8 {
-                self.keys.shrink_to(2 * self.keys.len());
-            }
+        let Some(Task::Cell(next)) = self.keys.get_mut(key)?.pop() else {
+            self.forget_key(key);
             return None;
         };
-        *self.behind_keys.of(&next) -= 1;
+        *self.behind_keys.of(next.kind) -= 1;
         tag(&next).holds_key.store(true, Relaxed);
         Some(next)
     }
 
-    pub(crate) fn push_to_level(&mut self, cell: CellRef) {
-        *self.runnable.of(&cell) += 1;
-        self.urgent += usize::from(tag(&cell).priority > 0);
-        let new_lane = || self.spare_lanes.pop().unwrap_or_default();
-        let lane = self.levels.entry(tag(&cell).priority).or_insert_with(new_lane);
-        Self::append(lane, &mut self.last_ticket, cell, Place::Level);
+    fn forget_key(&mut self, key: &Key) {
+        self.keys.remove(key).into_iter().for_each(|lane| self.keep_as_spare(lane));
+        if self.keys.capacity() > 256 && self.keys.len() < self.keys.capacity() / 8 {
+            self.keys.shrink_to(2 * self.keys.len());
+        }
     }
 
-    fn append(lane: &mut Lane, last_ticket: &mut u64, cell: CellRef, place: Place) {
-        *last_ticket += 1;
-        tag(&cell).ticket.store(*last_ticket, Relaxed);
-        cell.move_to(place);
-        lane.slots.push_back((*last_ticket, Some(cell)));
-        lane.len += 1;
+    fn keep_as_spare(&mut self, lane: Lane) {
+        if self.spare_lanes.len() < SPARE_LANES && (1..=64).contains(&lane.slots.capacity()) {
+            self.spare_lanes.push(lane);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn push_to_level(&mut self, priority: i32, task: Task) {
+        *self.runnable.of(task.kind()) += 1;
+        self.urgent += usize::from(priority > 0);
+        let new_lane = || self.spare_lanes.pop().unwrap_or_default();
+        let lane = self.levels.entry(priority).or_insert_with(new_lane);
+        lane.push(&mut self.pushes, task, Place::Level);
     }
 
     /// Takes the oldest task of the highest level.
-    pub(crate) fn pop(&mut self) -> Option<CellRef> {
-        self.remove_from_level(None)
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<Task> {
+        let mut highest = self.levels.last_entry()?;
+        let (priority, task) = (*highest.key(), highest.get_mut().pop()?);
+        let emptied = (highest.get().len == 0).then(|| highest.remove());
+        Some(self.leave_level(priority, task, emptied))
     }
 
-    /// Takes this task, or else the oldest of the highest level.
-    fn remove_from_level(&mut self, which: Option<&Tag>) -> Option<CellRef> {
-        let mut level = match which.map(|tag| self.levels.entry(tag.priority)) {
-            Some(Entry::Occupied(level)) => level,
-            Some(Entry::Vacant(_)) => return None,
-            None => self.levels.last_entry()?,
+    #[inline(always)]
+    fn leave_level(&mut self, priority: i32, task: Task, emptied: Option<Lane>) -> Task {
+        emptied.into_iter().for_each(|lane| self.keep_as_spare(lane));
+        self.urgent -= usize::from(priority > 0);
+        *self.runnable.of(task.kind()) -= 1;
+        task.move_to(Place::Nowhere);
+        task
+    }
+
+    /// Takes a task out of turn.
+    pub(crate) fn remove(&mut self, spot: &Spot) -> Option<Task> {
+        let Some(key) = &spot.behind_key else {
+            let Entry::Occupied(mut level) = self.levels.entry(spot.priority) else { return None };
+            let task = level.get_mut().remove(spot.ticket)?;
+            let emptied = (level.get().len == 0).then(|| level.remove());
+            return Some(self.leave_level(spot.priority, task, emptied));
         };
-        let cell = match which {
-            Some(tag) => level.get_mut().remove(tag.ticket.load(Relaxed)),
-            None => level.get_mut().remove_at(0),
-        }?;
-        self.urgent -= usize::from(*level.key() > 0);
-        if level.get().len == 0 {
-            let lane = level.remove();
-            let is_worth_keeping =
-                self.spare_lanes.len() < SPARE_LANES && lane.slots.capacity() <= 16;
-            self.spare_lanes.extend(is_worth_keeping.then_some(lane));
-        }
-        *self.runnable.of(&cell) -= 1;
-        cell.move_to(Place::Nowhere);
-        Some(cell)
-    }
-
-    /// Takes out a task, if it is in a level or behind a key.
-    pub(crate) fn remove(&mut self, cell: &CellRef) -> Option<CellRef> {
-        let (tag, ticket) = (tag(cell), tag(cell).ticket.load(Relaxed));
-        if cell.place() == Place::Level {
-            return self.remove_from_level(Some(tag));
-        }
-        let cell = self.keys.get_mut(tag.key.as_ref()?)?.remove(ticket)?;
-        *self.behind_keys.of(&cell) -= 1;
-        cell.move_to(Place::Nowhere);
-        Some(cell)
+        let task = self.keys.get_mut(key)?.remove(spot.ticket)?;
+        *self.behind_keys.of(task.kind()) -= 1;
+        task.move_to(Place::Nowhere);
+        Some(task)
     }
 
     /// Those in the levels, in the order in which they would run.
-    pub(crate) fn in_levels(&self) -> impl Iterator<Item = &CellRef> {
-        self.levels.values().rev().flat_map(Lane::cells)
+    pub(crate) fn in_levels(&self) -> impl Iterator<Item = (Spot, &Task)> {
+        self.levels.iter().rev().flat_map(|(&priority, lane)| {
+            lane.tasks().map(move |(ticket, task)| (Spot::in_level(priority, ticket), task))
+        })
+    }
+
+    /// The lanes behind keys, unless no task is in any.
+    fn key_lanes(&self) -> impl Iterator<Item = &Lane> {
+        (self.behind_keys.tasks > 0).then(|| self.keys.values()).into_iter().flatten()
     }
 
     /// Takes out all that are `wanted`.
-    pub(crate) fn take_if(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<CellRef> {
-        let all = self.in_levels().chain(self.keys.values().flat_map(Lane::cells));
-        let chosen: Vec<_> = all.filter(|cell| wanted(cell.kind)).cloned().collect();
-        chosen.iter().filter_map(|cell| self.remove(cell)).collect()
+    pub(crate) fn take_if(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
+        let behind_keys = self.keys.values().flat_map(Lane::tasks);
+        let behind_keys = behind_keys.filter_map(|(_, task)| Some((Spot::of(task.cell()?), task)));
+        let all = self.in_levels().chain(behind_keys);
+        let chosen: Vec<_> =
+            all.filter_map(|(spot, task)| wanted(task.kind()).then_some(spot)).collect();
+        chosen.iter().filter_map(|spot| self.remove(spot)).collect()
     }
 
     /// The first of each level and of each key.
-    pub(crate) fn heads(&self) -> impl Iterator<Item = &CellRef> {
-        let keys = (self.behind_keys.tasks > 0).then(|| self.keys.values()).into_iter().flatten();
-        self.levels.values().chain(keys).filter_map(|lane| lane.cells().next())
+    pub(crate) fn heads(&self) -> impl Iterator<Item = &Task> {
+        self.levels.values().chain(self.key_lanes()).filter_map(|lane| Some(lane.tasks().next()?.1))
     }
 
     /// How many are in levels above this priority.
     pub(crate) fn count_above(&self, priority: i32) -> usize {
-        self.levels
-            .range(priority..)
-            .filter(|(level, _)| **level > priority)
-            .map(|(_, lane)| lane.len)
-            .sum()
+        self.levels.range((Excluded(priority), Unbounded)).map(|(_, lane)| lane.len).sum()
     }
 
     /// The oldest task of the lowest priority that may be evicted. Each key offers only its first.
     /// `claimed` says how many of a level's first tasks have a worker coming for them.
-    pub(crate) fn eviction_candidate(&self, claimed: impl Fn(i32) -> usize) -> Option<&CellRef> {
-        let mut levels = self.levels.iter();
-        let in_level = levels
-            .find_map(|(&priority, lane)| lane.cells().skip(claimed(priority)).find(may_evict));
-        let keys = (self.behind_keys.tasks > 0).then(|| self.keys.values()).into_iter().flatten();
-        let candidates =
-            in_level.into_iter().chain(keys.filter_map(|lane| lane.cells().find(may_evict)));
-        candidates.min_by_key(|cell| (tag(cell).priority, tag(cell).ticket.load(Relaxed)))
+    pub(crate) fn eviction_candidate(&self, claimed: impl Fn(i32) -> usize) -> Option<Spot> {
+        let may_evict = |(_, task): &(u64, &Task)| task.kind() == Kind::Task;
+        let in_level = self.levels.iter().find_map(|(&priority, lane)| {
+            let (ticket, _) = lane.tasks().skip(claimed(priority)).find(may_evict)?;
+            Some(Spot::in_level(priority, ticket))
+        });
+        let behind_keys =
+            self.key_lanes().filter_map(|lane| lane.tasks().find(may_evict)?.1.cell());
+        let candidates = in_level.into_iter().chain(behind_keys.map(Spot::of));
+        candidates.min_by_key(|spot| (spot.priority, spot.ticket))
     }
 }

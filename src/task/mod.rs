@@ -121,6 +121,11 @@ pub(crate) fn try_box<T>(value: T) -> Result<Box<T>, T> {
 }
 
 impl Task {
+    /// Whether a bare task of this type needs no allocation.
+    pub(crate) const fn fits_inline<J: Job>() -> bool {
+        Stored::<J>::INLINE
+    }
+
     #[inline(always)]
     pub(crate) fn bare<J: Job>(job: J) -> Result<Self, Refused<J>> {
         let mut slot = Slot::uninit();
@@ -146,6 +151,12 @@ impl Task {
     #[inline]
     pub(crate) fn tag(&self) -> Option<&Tag> {
         self.cell()?.tag()
+    }
+
+    /// Nobody asks where a bare task is.
+    #[inline(always)]
+    pub(crate) fn move_to(&self, place: Place) {
+        self.cell().into_iter().for_each(|cell| cell.move_to(place));
     }
 
     /// Every task of a pool that asks for this has a cell.
