@@ -161,6 +161,24 @@ impl Engine {
         if let Err(error) = self.check_process() {
             return Err(Refused { error, task });
         }
+        if self.shortcut.seems_open() {
+            return self.submit_by_shortcut(task, terms);
+        }
+        self.submit_under_lock(task, terms)
+    }
+
+    #[inline(never)]
+    fn submit_by_shortcut(&self, mut task: Task, terms: &Submission) -> Admitted {
+        if let (Task::Bare(task), None, false) = (&mut task, terms.policy, terms.never_wait)
+            && self.take_shortcut(task)
+        {
+            return Ok(());
+        }
+        self.submit_under_lock(task, terms)
+    }
+
+    #[inline(always)]
+    fn submit_under_lock(&self, task: Task, terms: &Submission) -> Admitted {
         let mut control = self.control.lock();
         let route = self.route(&mut control);
         if route != Route::Queue || !control.inbox.has_space() {

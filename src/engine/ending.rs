@@ -182,7 +182,7 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn leave_as_outsider(&self, uncounted: Option<Total>) {
+    pub(super) fn leave_as_outsider(&self, uncounted: Option<Total>) {
         if self.check_process().is_err() {
             return;
         }

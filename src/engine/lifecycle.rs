@@ -166,6 +166,7 @@ impl Engine {
             let parker = Parker::for_wait(slice);
             let mut locked = self.lock();
             locked.promote_due_timers();
+            locked.collect_from_shortcut();
             let waiting = if locked.is_idle() { None } else { Some(parker?) };
             waiting.iter().for_each(|parker| locked.control.idle_watchers.add(parker.waker()));
             drop(locked);
@@ -214,10 +215,12 @@ impl Engine {
 impl Locked<'_> {
     fn close(&mut self, state: State) {
         self.control.state = self.control.state.max(state);
+        self.collect_from_shortcut();
         self.release_blocked_submitters();
     }
 
     pub(super) fn stats(&mut self) -> Stats {
+        self.collect_from_shortcut();
         let queued = self.engine.queued(&mut self.control);
         let (control, dispatch) = (&*self.control, &*self.dispatch);
         let total = |total| control.tally.get(total) + dispatch.tally.get(total);

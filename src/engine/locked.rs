@@ -26,7 +26,9 @@ impl<'a> Locked<'a> {
             threads_to_start: 0,
             terminate: false,
         };
-        Self { dispatch: engine.dispatch.lock(), control, engine, after }
+        let mut locked = Self { dispatch: engine.dispatch.lock(), control, engine, after };
+        locked.close_shortcut();
+        locked
     }
 
     pub(super) fn free_workers(&self) -> usize {
@@ -66,9 +68,11 @@ impl<'a> Locked<'a> {
             self.after.wake_all(self.control.idle_watchers.take_all());
         }
         self.begin_tidying();
+        self.open_shortcut_if_wanted();
 
         let control = &*self.control;
         self.dispatch.needs_attention = !control.timers.due.is_empty()
+            || control.shortcut.is_open
             || control.is_over_max()
             || control.has_needless_spare()
             || (!control.blocked_submitters.is_empty() && control.offers == 0)

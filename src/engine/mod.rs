@@ -23,6 +23,7 @@ mod lifecycle;
 mod locked;
 mod observe;
 mod rejection;
+mod shortcut;
 mod spawn;
 mod waiting;
 mod worker;
@@ -52,6 +53,7 @@ use crew::Crew;
 use forks::Deques;
 use idle::Searchers;
 use locked::Locked;
+use shortcut::{Shortcut, ShortcutState};
 use waiting::Waiters;
 
 pub(crate) struct Engine {
@@ -62,6 +64,7 @@ pub(crate) struct Engine {
     searchers: CachePadded<Searchers>,
     /// Searchers that are polling. It only limits them, so loom need not see it.
     spinners: CachePadded<std::sync::atomic::AtomicUsize>,
+    shortcut: CachePadded<Shortcut>,
     /// Every task is asked to stop.
     stopping: AtomicBool,
     generation: u16,
@@ -95,12 +98,14 @@ struct Control {
     rejection: Rejection,
     /// Some task has been given an expiry.
     has_expiring_tasks: bool,
-    /// Threads that are running or ending a task without being workers for it.
-    outsiders: usize,
+    /// Threads that are running or ending a task without being workers for it. One that
+    /// came by the shortcut may leave before it has been counted, which can make this negative.
+    outsiders: isize,
     /// Tasks that those threads ended.
     tally: Tally,
     rejected: u64,
     ran_on_caller: u64,
+    shortcut: ShortcutState,
     timers: Timers,
     deques: Deques,
     waiters: Waiters,
@@ -156,6 +161,7 @@ impl Engine {
             tally: Tally::default(),
             rejected: 0,
             ran_on_caller: 0,
+            shortcut: ShortcutState::default(),
             timers: Timers::default(),
             deques: Deques::default(),
             waiters: Waiters::default(),
@@ -180,6 +186,7 @@ impl Engine {
             outlet_balance: CachePadded::default(),
             searchers: CachePadded::default(),
             spinners: CachePadded::default(),
+            shortcut: CachePadded::default(),
             stopping: AtomicBool::new(false),
             generation: sys::generation(),
             alarm: config.hooks.stuck.take().map(Alarm::new),

@@ -102,7 +102,11 @@ impl Engine {
         control.ran_on_caller += 1;
         control.outsiders += 1;
         control.hold_key(&task);
+        let calls_for_shortcut = task.cell().is_none() && self.note_run_on_caller(&mut control);
         drop(control);
+        if calls_for_shortcut {
+            self.open_shortcut();
+        }
         self.run_as_outsider(task);
         Ok(())
     }

@@ -162,7 +162,7 @@ impl Locked<'_> {
         let Some((index, cell)) = found else { return };
         // A serial pool has promised that no task starts inside another.
         let task = if self.engine.serial { None } else { self.withdraw(&cell) };
-        self.control.outsiders += usize::from(task.is_some());
+        self.control.outsiders += isize::from(task.is_some());
         self.publish_length();
         let waiter = self.control.waiters.release(index);
         waiter.next = task.map_or(Next::Deadlock, Next::Rescue);

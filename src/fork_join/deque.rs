@@ -18,13 +18,12 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::ptr;
-use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, fence};
-use crate::sync::{Deadline, Mutex, Parker, asymmetric};
+use crate::sync::{Mutex, asymmetric};
 use crate::sys::sanitizer;
 
 pub(crate) type Entry = *mut ();
@@ -115,10 +114,7 @@ impl Deque {
         let top = self.top.load(Relaxed);
         if top + 1 >= self.exposed.load(Acquire) {
             self.exposed.fetch_max(top + 1 + self.reach, Relaxed);
-            if !asymmetric::heavy() {
-                // A sandbox has come up since. No processor delays a store for this long.
-                Parker::default().park(Deadline::after(Duration::from_millis(10)));
-            }
+            asymmetric::heavy();
         }
         self.claimed.store(top + 1, Release);
         fence(SeqCst);

@@ -108,13 +108,26 @@ impl Inbox {
     #[inline(always)]
     pub(crate) fn push(&mut self, task: Task) {
         task.move_to(Place::Fifo);
-        if !self.has_space() {
-            // Callers that could not refuse the task have not reserved.
-            self.start_chunk();
-        }
-        prefetch::for_writing(self.newest.as_ptr().wrapping_add(self.newest.len() + AHEAD));
-        self.newest.push(task);
         self.len += 1;
+        let filled = self.newest.len();
+        let Some(slot) = self.newest.spare_capacity_mut().first_mut() else {
+            return self.push_unreserved(task);
+        };
+        prefetch::for_writing(slot.as_ptr().wrapping_add(AHEAD));
+        // `Vec::push` would be a call.
+        slot.write(task);
+        // SAFETY: the next slot has just been written.
+        #[allow(unsafe_code)]
+        unsafe {
+            self.newest.set_len(filled + 1)
+        };
+    }
+
+    /// For callers that could not refuse the task.
+    #[cold]
+    fn push_unreserved(&mut self, task: Task) {
+        self.start_chunk();
+        self.newest.push(task);
     }
 
     /// Notes when the bare task that is pushed next was submitted. False if there is no memory.

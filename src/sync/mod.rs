@@ -29,13 +29,23 @@ macro_rules! thread_cell {
 }
 pub(crate) use thread_cell;
 
-/// A pair of fences of which one side is free. [`light`](asymmetric::light) on one thread and a
-/// successful [`heavy`](asymmetric::heavy) on another order like two `SeqCst` fences.
+/// A pair of fences of which one side is free. [`light`](asymmetric::light) on one thread and
+/// [`heavy`](asymmetric::heavy) on another order like two `SeqCst` fences.
 #[cfg(not(loom))]
 pub(crate) mod asymmetric {
     use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+    use std::time::Duration;
 
-    pub(crate) use crate::sys::{can_fence_all_threads as available, fence_all_threads as heavy};
+    use super::{Deadline, Parker};
+    pub(crate) use crate::sys::can_fence_all_threads as available;
+
+    /// Only for those who have found it [`available`].
+    pub(crate) fn heavy() {
+        if !crate::sys::fence_all_threads() {
+            // A sandbox has come up since. No processor delays a store for this long.
+            Parker::default().park(Deadline::after(Duration::from_millis(10)));
+        }
+    }
 
     #[inline(always)]
     pub(crate) fn light() {
@@ -51,9 +61,8 @@ pub(crate) mod asymmetric {
         true
     }
 
-    pub(crate) fn heavy() -> bool {
+    pub(crate) fn heavy() {
         fence(SeqCst);
-        true
     }
 
     pub(crate) fn light() {

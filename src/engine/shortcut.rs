@@ -1,0 +1,212 @@
+//! How submitters run tasks themselves without any lock, while the pool stays full.
+//!
+//! Under `caller_runs` an overloaded pool does most of its work on its callers, and they would all
+//! queue for the control lock twice a task only to be counted. Instead each counts in a slot of
+//! its own for as long as the shortcut is *open*.
+//!
+//! It opens only when the pool is full and running and nobody waits for it to be idle. Whoever
+//! takes both locks closes it first, and while it is open a worker needs both for its next task.
+//! So a caller that finds it open has found the pool full.
+//!
+//! A caller marks its slot as in use, and then looks whether the shortcut is open. A reader of the
+//! counts closes it, has the kernel fence every thread, and waits for the marks to go. Either the
+//! caller sees it closed and leaves its slot alone, or the reader waits for what it writes.
+
+use std::ptr;
+use std::sync::OnceLock;
+
+use crossbeam_utils::CachePadded;
+
+use super::admission::Route;
+use super::{Control, Engine, Locked};
+use crate::Policy;
+use crate::config::Rejection;
+use crate::metrics::Total;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicBool, AtomicU64};
+use crate::sync::{asymmetric, back_off, thread_cell};
+use crate::sys::sanitizer;
+use crate::task::Bare;
+
+/// How many tasks must have run on callers before it first opens. The kernel's fence takes
+/// milliseconds to set up, which a pool that seldom overflows should not pay.
+const WARM_UP: u64 = if cfg!(loom) { 0 } else { 4096 };
+/// How many must run on callers in a row, since opening it costs as much as they do.
+const STREAK: u64 = if cfg!(loom) { 0 } else { 8 };
+/// Further threads take the lock.
+const SLOTS: usize = if cfg!(loom) { 2 } else { 64 };
+
+thread_cell! {
+    /// The slot that this thread last claimed, in any pool. Its address names the thread.
+    SLOT: usize = 0
+}
+
+#[derive(Default)]
+pub(super) struct Shortcut {
+    is_open: AtomicBool,
+    slots: OnceLock<Vec<CachePadded<Slot>>>,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// Set once, under the locks. A thread that gets a dead one's address gets its slot.
+    owner: std::sync::atomic::AtomicUsize,
+    in_use: AtomicBool,
+    started: AtomicU64,
+    completed: AtomicU64,
+}
+
+/// The part that the control lock guards.
+#[derive(Default)]
+pub(super) struct ShortcutState {
+    is_wanted: bool,
+    pub(super) is_open: bool,
+    has_uncollected: bool,
+    /// How many tasks had been accepted for workers, and for callers, when the streak began.
+    streak_start: (u64, u64),
+}
+
+fn this_thread() -> (usize, usize) {
+    SLOT.with(|slot| (ptr::from_ref(slot).addr(), slot.get()))
+}
+
+impl Shortcut {
+    /// A hint, for choosing a path.
+    #[inline(always)]
+    pub(super) fn seems_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn own_slot(&self) -> Option<&Slot> {
+        let (thread, index) = this_thread();
+        self.slots
+            .get()?
+            .get(index)
+            .map(|slot| &**slot)
+            .filter(|slot| slot.owner.load(Relaxed) == thread)
+    }
+
+    /// Adds one to a count of this thread's slot, unless the shortcut has closed.
+    #[inline(always)]
+    fn count(&self, slot: &Slot, count: &AtomicU64) -> bool {
+        slot.in_use.store(true, Relaxed);
+        asymmetric::light();
+        let is_open = self.is_open.load(Acquire);
+        if is_open {
+            count.store(count.load(Relaxed) + 1, Relaxed);
+        }
+        sanitizer::release(slot);
+        slot.in_use.store(false, Release);
+        is_open
+    }
+
+    /// Needs the control lock.
+    fn claim_slot(&self) {
+        let mut new = Vec::new();
+        if self.slots.get().is_none() && new.try_reserve_exact(SLOTS).is_ok() {
+            new.resize_with(SLOTS, CachePadded::default);
+            self.slots.get_or_init(|| new);
+        }
+        let (thread, _) = this_thread();
+        let mut slots = self.slots.get().into_iter().flatten().enumerate();
+        if let Some((index, slot)) =
+            slots.find(|(_, slot)| [0, thread].contains(&slot.owner.load(Relaxed)))
+        {
+            slot.owner.store(thread, Relaxed);
+            SLOT.with(|own| own.set(index));
+        }
+    }
+}
+
+impl Engine {
+    /// Runs the task here if the shortcut is open, and otherwise returns false.
+    #[inline(always)]
+    pub(super) fn take_shortcut(&self, task: &mut Bare) -> bool {
+        let shortcut = &*self.shortcut;
+        let Some(slot) = shortcut.own_slot().filter(|slot| shortcut.count(slot, &slot.started))
+        else {
+            return false;
+        };
+        let total = self.enter_task(None, |frame| self.run_in_place(frame, task));
+        if total != Total::Completed || !shortcut.count(slot, &slot.completed) {
+            self.leave_as_outsider(Some(total));
+        }
+        true
+    }
+
+    /// Notes a bare task that runs on its caller by way of the lock, and says whether to call
+    /// [`open_shortcut`](Self::open_shortcut).
+    #[inline]
+    pub(super) fn note_run_on_caller(&self, control: &mut Control) -> bool {
+        let (on_workers, on_callers) =
+            (control.accepted - control.ran_on_caller, control.ran_on_caller);
+        let start = &mut control.shortcut.streak_start;
+        if start.0 != on_workers {
+            *start = (on_workers, on_callers);
+        }
+        let is_due =
+            on_callers - start.1 >= STREAK && on_callers >= WARM_UP && control.allows_shortcut();
+        if is_due && !self.hooks.watch_tasks() {
+            self.shortcut.claim_slot();
+            return !control.shortcut.is_open;
+        }
+        false
+    }
+
+    pub(super) fn open_shortcut(&self) {
+        if asymmetric::available() {
+            self.lock().control.shortcut.is_wanted = true;
+        }
+    }
+}
+
+impl Control {
+    fn allows_shortcut(&self) -> bool {
+        matches!(self.rejection, Rejection::Policy(Policy::CallerRuns))
+            && self.idle_watchers.is_empty()
+            && !self.has_expiring_tasks
+    }
+}
+
+impl Locked<'_> {
+    /// The first thing that happens under both locks.
+    #[inline]
+    pub(super) fn close_shortcut(&mut self) {
+        if std::mem::take(&mut self.control.shortcut.is_open) {
+            self.engine.shortcut.is_open.store(false, Relaxed);
+        }
+    }
+
+    /// Comes after everything that could make room.
+    #[inline]
+    pub(super) fn open_shortcut_if_wanted(&mut self) {
+        let control = &mut *self.control;
+        if std::mem::take(&mut control.shortcut.is_wanted)
+            && control.allows_shortcut()
+            && self.engine.route(control) == Route::Full
+        {
+            (control.shortcut.is_open, control.shortcut.has_uncollected) = (true, true);
+            self.engine.shortcut.is_open.store(true, Release);
+        }
+    }
+
+    /// Brings the totals and the count of outsiders up to date.
+    pub(super) fn collect_from_shortcut(&mut self) {
+        let control = &mut *self.control;
+        if !std::mem::take(&mut control.shortcut.has_uncollected) {
+            return;
+        }
+        asymmetric::heavy();
+        for slot in self.engine.shortcut.slots.get().into_iter().flatten() {
+            back_off(|| !slot.in_use.load(Acquire));
+            sanitizer::acquire(&**slot);
+            let [started, completed] =
+                [&slot.started, &slot.completed].map(|count| count.swap(0, Relaxed));
+            control.accepted += started;
+            control.ran_on_caller += started;
+            control.tally.add(Total::Completed, completed as usize);
+            control.outsiders += started.wrapping_sub(completed).cast_signed() as isize;
+        }
+    }
+}
