@@ -14,7 +14,7 @@ CARGO ?= cargo
 RUFF ?= $(firstword $(wildcard $(ROOT)/.venv/bin/ruff) ruff)
 MYPY ?= $(firstword $(wildcard $(ROOT)/.venv/bin/mypy) mypy)
 JDK ?= $(shell sh java/newest-jdk.sh)
-CXXFLAGS := -std=c++17 -O2 -Wall -Wextra -Werror -pthread
+CXXFLAGS := -std=c++17 -O2 -falign-functions=64 -Wall -Wextra -Werror -pthread
 CARGO_FLAGS := --quiet --target-dir $(OUT)/cargo
 
 .PHONY: run build lint peers jdk python rust-peers oxpool-rust onetbb glib asio oxpool oxpool-cpp FORCE

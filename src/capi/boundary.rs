@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
+use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
@@ -9,8 +10,20 @@ use super::failure::{remember_failure, remember_invalid};
 use super::status::*;
 use crate::{Error, FOREVER, Refused};
 
-/// A status other than `OXPOOL_OK`, whose cause has been remembered.
-pub(super) struct Fault(pub(super) oxpool_status_t);
+/// A status other than `OXPOOL_OK`, whose cause has been remembered. Being never zero, it makes a
+/// [`Checked`] the very number that C gets.
+pub(super) struct Fault(NonZero<oxpool_status_t>);
+
+impl Fault {
+    pub(super) fn new(status: oxpool_status_t) -> Self {
+        Self(NonZero::new(status).expect("a fault is not OXPOOL_OK"))
+    }
+
+    #[inline(always)]
+    pub(super) fn status(self) -> oxpool_status_t {
+        self.0.get()
+    }
+}
 
 pub(super) type Checked<T = ()> = Result<T, Fault>;
 
@@ -23,7 +36,7 @@ impl From<Error> for Fault {
             Error::Failed(failure) => remember_failure(failure),
             _ => {}
         }
-        Self(status)
+        Self::new(status)
     }
 }
 
@@ -37,7 +50,7 @@ impl<J> From<Refused<J>> for Fault {
 /// Runs the body of an export that returns a status.
 #[inline(always)]
 pub(super) fn boundary(body: impl FnOnce() -> Checked) -> oxpool_status_t {
-    boundary_or(OXPOOL_INTERNAL_ERROR, || body().map_or_else(|fault| fault.0, |()| OXPOOL_OK))
+    boundary_or(OXPOOL_INTERNAL_ERROR, || body().map_or_else(Fault::status, |()| OXPOOL_OK))
 }
 
 /// Runs the body of any export. The panic hook has told stderr about a panic.
@@ -49,7 +62,7 @@ pub(super) fn boundary_or<T>(after_panic: T, body: impl FnOnce() -> T) -> T {
 #[cold]
 pub(super) fn invalid(cause: &'static CStr) -> Fault {
     remember_invalid(cause);
-    Fault(OXPOOL_INVALID_ARGUMENT)
+    Fault::new(OXPOOL_INVALID_ARGUMENT)
 }
 
 /// Text about a parameter, which is named as in the header.

@@ -57,7 +57,7 @@ pub unsafe extern "C" fn oxpool_run_all(
         for (index, result) in ended.into_iter().enumerate() {
             let (status, value) = match result {
                 Ok(value) => (OXPOOL_OK, value.get()),
-                Err(error) => (Fault::from(error).0, ptr::null_mut()),
+                Err(error) => (Fault::from(error).status(), ptr::null_mut()),
             };
             // SAFETY: the caller has room for one result for each task.
             unsafe { results.add(index).write(oxpool_result_t { status, value }) };

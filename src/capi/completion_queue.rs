@@ -49,7 +49,7 @@ impl oxpool_completion_queue_t {
         if let Some(doorbell) = self.doorbell.get() {
             return Ok(doorbell.descriptor());
         }
-        let new = Arc::new(Doorbell::new().ok_or(Fault(OXPOOL_NO_DESCRIPTOR))?);
+        let new = Arc::new(Doorbell::new().ok_or(Fault::new(OXPOOL_NO_DESCRIPTOR))?);
         let doorbell = self.doorbell.get_or_init(|| Arc::clone(&new));
         if Arc::ptr_eq(doorbell, &new) {
             self.arm(doorbell)?;

@@ -42,8 +42,7 @@ pub unsafe extern "C" fn oxpool_join(
     boundary(|| {
         let (pool, a, b) = (required!(pool), required!(a), required!(b));
         // SAFETY: C gave these functions for these arguments.
-        unsafe { pool.handle.join(move || a(a_arg.get()), move || b(b_arg.get()))? };
-        Ok(())
+        unsafe { pool.handle.join_or(move || a(a_arg.get()), move || b(b_arg.get())) }.map(drop)
     })
 }
 

@@ -162,22 +162,25 @@ fn release_if_dead(entry: Entry) -> bool {
 }
 
 impl Frame {
-    /// Makes a borrowed fork visible to the other workers.
-    ///
-    /// # Safety
-    /// The fork and its origin stay alive until it has been popped or has ended.
+    /// This thread's deque, with room for a push.
     #[inline(always)]
-    pub(crate) unsafe fn push_fork(&self, deque: &Deque, fork: NonNull<Borrowed>) {
+    pub(crate) fn deque_with_room(&self) -> &Deque {
+        let deque = self.deque();
         // SAFETY: a frame's deque belongs to its thread.
-        if unsafe { deque.push(fork.as_ptr().cast(), release_if_dead) } {
-            self.announce_fork(self.lineage.as_deref());
-        }
+        unsafe { deque.make_room(release_if_dead) };
+        deque
     }
 
-    /// As [`push_fork`](Self::push_fork), for one of the many forks that a scope may get.
+    /// Follows a push that was wanted.
+    #[cold]
+    pub(crate) fn announce_side(&self) {
+        self.announce_fork(self.lineage.as_deref());
+    }
+
+    /// Makes one of a scope's forks visible to the other workers.
     ///
     /// # Safety
-    /// The same.
+    /// The fork and its origin stay alive until it has ended.
     pub(crate) unsafe fn push_scoped_fork(&self, fork: NonNull<Borrowed>, scope: &Lineage) {
         self.push_one_of_many(fork.as_ptr().cast(), Some(scope));
     }

@@ -18,7 +18,7 @@ use crate::{Error, Failure};
 
 thread_cell! {
     /// The innermost frame.
-    CURRENT: *const Frame = ptr::null()
+    hot CURRENT: *const Frame = ptr::null()
 }
 thread_cell! {
     /// The pool that started this thread. It outlasts the frames, for thread-local destructors.
@@ -66,7 +66,7 @@ impl Engine {
     ) -> T {
         struct Leave<'a>(&'a Frame);
         impl Drop for Leave<'_> {
-            #[inline]
+            #[inline(always)]
             fn drop(&mut self) {
                 if let Some(deque) = self.0.own_deque.get() {
                     self.0.engine().close_deque(deque);
@@ -136,6 +136,24 @@ impl Frame {
     pub(crate) unsafe fn current<'a>() -> Option<&'a Frame> {
         // SAFETY: a frame is current only while it is alive, further up this stack.
         unsafe { CURRENT.with(Cell::get).as_ref() }
+    }
+
+    /// The current frame and its deque, if a fork needs no preparation there. It makes no call.
+    ///
+    /// # Safety
+    /// As for [`current`](Self::current).
+    #[inline(always)]
+    pub(crate) unsafe fn ready_to_fork<'a>() -> Option<(&'a Frame, &'a Deque)> {
+        #[cfg(not(loom))]
+        let current = CURRENT.with_if_near(Cell::get)?;
+        #[cfg(loom)]
+        let current = CURRENT.with(Cell::get);
+        // SAFETY: as there and in `deque`, which only frames that may fork call. A frame's deque
+        // belongs to its thread.
+        unsafe {
+            let frame = current.as_ref()?;
+            Some((frame, frame.deque.get().as_ref().filter(|deque| deque.has_room())?))
+        }
     }
 
     #[inline(always)]
@@ -238,6 +256,7 @@ impl Frame {
 
     #[cold]
     fn find_deque(&self) -> &Deque {
+        debug_assert!(self.may_fork());
         let mut home = self;
         for frame in self.stack().filter(|frame| frame.serves(self.engine()) && frame.may_fork()) {
             home = frame;
@@ -332,8 +351,8 @@ impl Frame {
 
     /// The value, or else the failure that was declared while it was computed.
     #[inline(always)]
-    pub(crate) fn outcome<T>(&self, value: T) -> Result<T, Error> {
-        self.take_failure().map_or(Ok(value), |failure| Err(Error::Failed(failure)))
+    pub(crate) fn outcome<T, E: From<Error>>(&self, value: T) -> Result<T, E> {
+        self.take_failure().map_or(Ok(value), |failure| Err(Error::Failed(failure).into()))
     }
 
     /// Runs user code, which may fail by returning an error, by panicking or through

@@ -38,7 +38,7 @@ const SLOTS: usize = if cfg!(loom) { 2 } else { 64 };
 
 thread_cell! {
     /// The slot that this thread last claimed, in any pool. Its address names the thread.
-    SLOT: usize = 0
+    hot SLOT: usize = 0
 }
 
 #[derive(Default)]

@@ -142,32 +142,63 @@ impl Deque {
 /// # Safety
 /// Only the one thread that owns the deque may call these.
 impl Deque {
-    /// Adds an entry, and says whether it was [wanted](Self::set_wanted). If room is short,
-    /// entries that `is_dead` claims are forgotten.
+    /// Adds an entry, and says whether it was [wanted](Self::set_wanted).
     #[inline(always)]
     pub(crate) unsafe fn push(&self, entry: Entry, is_dead: fn(Entry) -> bool) -> bool {
         // SAFETY: the caller is the owner.
         unsafe {
-            let mut bottom = self.bottom.load(Relaxed);
-            if bottom >= self.clear_until.get() {
-                std::hint::cold_path();
-                bottom = self.prepare_push(is_dead);
+            self.make_room(is_dead);
+            self.push_into_room(entry)
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn has_room(&self) -> bool {
+        // SAFETY: the caller is the owner.
+        unsafe { self.own_bottom() < self.clear_until.get() }
+    }
+
+    /// If room is short, entries that `is_dead` claims are forgotten.
+    #[inline(always)]
+    pub(crate) unsafe fn make_room(&self, is_dead: fn(Entry) -> bool) {
+        // SAFETY: the caller is the owner.
+        unsafe {
+            if !self.has_room() {
+                self.prepare_push(is_dead);
             }
-            self.ring().slot(bottom).store(entry, Relaxed);
-            self.bottom.store(bottom + 1, Release);
-            asymmetric::light();
-            if bottom >= self.exposed.load(Relaxed) {
-                return false;
-            }
+        }
+    }
+
+    /// As [`push`](Self::push), straight after `has_room` has said so or after `make_room`.
+    #[inline(always)]
+    pub(crate) unsafe fn push_into_room(&self, entry: Entry) -> bool {
+        // SAFETY: the caller is the owner.
+        let (bottom, ring) = unsafe { (self.own_bottom(), self.ring()) };
+        ring.slot(bottom).store(entry, Relaxed);
+        self.bottom.store(bottom + 1, Release);
+        asymmetric::light();
+        if bottom >= self.exposed.load(Relaxed) {
+            return false;
         }
         std::hint::cold_path();
         fence(SeqCst);
         self.wanted.load(Relaxed)
     }
 
-    /// Makes room, and returns the index to push at.
+    /// A plain read, which the compiler can merge with the next.
+    #[inline(always)]
+    unsafe fn own_bottom(&self) -> usize {
+        // SAFETY: the caller is the owner, and nobody else writes it.
+        unsafe {
+            cfg_select! {
+                loom => { self.bottom.unsync_load() }
+                _ => { *self.bottom.as_ptr() }
+            }
+        }
+    }
+
     #[cold]
-    unsafe fn prepare_push(&self, is_dead: fn(Entry) -> bool) -> usize {
+    unsafe fn prepare_push(&self, is_dead: fn(Entry) -> bool) {
         // SAFETY: the caller is the owner.
         let end = || self.top.load(Acquire) + unsafe { self.ring() }.slots.len();
         if self.bottom.load(Relaxed) >= end() {
@@ -177,7 +208,6 @@ impl Deque {
         // Under a sanitizer every push comes here, so that no other push has to check for one.
         self.clear_until.set(if sanitizer::is_present() { 0 } else { end() });
         sanitizer::release(self);
-        self.bottom.load(Relaxed)
     }
 
     /// Lets thieves take the next entry without the kernel's help. For forks that come in rows.

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::hint::cold_path;
+use std::hint::{black_box, cold_path};
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::PoolHandle;
 use super::submit::future_of;
 use crate::engine::{Borrowed, BorrowedKind, Frame, wait_for};
-use crate::fork_join::{Entry, Lineage};
+use crate::fork_join::{Deque, Entry, Lineage};
 use crate::job::Once;
 use crate::sync::{Deadline, Interrupts};
 use crate::task::Kind;
@@ -45,16 +45,22 @@ where
     RB: Send,
 {
     // SAFETY: it is used only during this call.
-    match unsafe { Frame::current() }.filter(|frame| frame.may_fork()) {
-        Some(frame) => join_in(frame, |_| a(), |_, _| b()),
-        None => in_turn(a, b),
-    }
+    let ready = unsafe { Frame::ready_to_fork().or_else(|| prepare_to_fork()) };
+    let Some((frame, deque)) = ready else {
+        // Not in a function of its own, which would force both closures into memory.
+        cold_path();
+        return (a(), b());
+    };
+    join_on(frame, deque, |_| a(), |_, _| b())
 }
 
+/// # Safety
+/// As for [`Frame::current`].
 #[cold]
-#[inline(never)]
-fn in_turn<RA, RB>(a: impl FnOnce() -> RA, b: impl FnOnce() -> RB) -> (RA, RB) {
-    (a(), b())
+unsafe fn prepare_to_fork<'a>() -> Option<(&'a Frame, &'a Deque)> {
+    // SAFETY: by the contract above.
+    let frame = unsafe { Frame::current() }.filter(|frame| frame.may_fork())?;
+    Some((frame, frame.deque_with_room()))
 }
 
 impl PoolHandle {
@@ -74,20 +80,38 @@ impl PoolHandle {
         RA: Send,
         RB: Send,
     {
-        // Not through `inside`: packing both closures into one would double the cost of a join.
-        let Some(frame) = self.ready_frame() else { return self.enter_to_join(a, b) };
-        let results = join_in(frame, |_| a(), |_, _| b());
+        self.join_or(a, b)
+    }
+
+    /// As [`join`](Self::join). Converting the error here keeps that off the usual path.
+    #[inline(always)]
+    pub(crate) fn join_or<RA: Send, RB: Send, E: From<Error>>(
+        &self,
+        a: impl FnOnce() -> RA + Send,
+        b: impl FnOnce() -> RB + Send,
+    ) -> Result<(RA, RB), E> {
+        // SAFETY: it is used only during this call.
+        let Some((frame, deque)) = (unsafe { Frame::ready_to_fork() }) else {
+            cold_path();
+            return self.prepare_and_join(a, b);
+        };
+        // One branch, which the compiler then lays out as not taken.
+        if !frame.serves(&self.engine) | frame.has_failed() {
+            cold_path();
+            return self.prepare_and_join(a, b);
+        }
+        let results = join_on(frame, deque, |_| a(), |_, _| b());
         frame.outcome(results)
     }
 
     #[cold]
     #[inline(never)]
-    fn enter_to_join<RA: Send, RB: Send>(
+    fn prepare_and_join<RA: Send, RB: Send, E: From<Error>>(
         &self,
         a: impl FnOnce() -> RA + Send,
         b: impl FnOnce() -> RB + Send,
-    ) -> Result<(RA, RB), Error> {
-        self.enter(|frame| join_in(frame, |_| a(), |_, _| b()))
+    ) -> Result<(RA, RB), E> {
+        Ok(self.inside(|frame| join_in(frame, |_| a(), |_, _| b()))?)
     }
 
     /// Runs `code` in a task of this pool: this one, or else a new one that the caller waits for.
@@ -96,26 +120,10 @@ impl PoolHandle {
         &self,
         code: impl FnOnce(&Frame) -> T + Send,
     ) -> Result<T, Error> {
-        match self.ready_frame() {
+        Frame::with_current(|frame| match self.forking(frame).filter(|frame| !frame.has_failed()) {
             Some(frame) => frame.outcome(code(frame)),
             None => self.enter(code),
-        }
-    }
-
-    /// The frame of this pool's task, if the caller is one and has not failed.
-    #[inline(always)]
-    fn ready_frame(&self) -> Option<&Frame> {
-        // SAFETY: the callers use it only until they return.
-        let Some(frame) = (unsafe { Frame::current() }) else {
-            cold_path();
-            return None;
-        };
-        // One branch, which the compiler then lays out as not taken.
-        if !frame.serves(&self.engine) | !frame.may_fork() | frame.has_failed() {
-            cold_path();
-            return None;
-        }
-        Some(frame)
+        })
     }
 
     #[cold]
@@ -244,9 +252,37 @@ pub(super) fn wait_for_forks(
     })
 }
 
+/// Announces a side. A small `passenger` goes through the call, so that the caller's usual path need
+/// not keep it in registers that the call preserves.
+#[inline(always)]
+fn announce_with<T>(frame: &Frame, passenger: T) -> T {
+    #[cold]
+    #[inline(never)]
+    fn carry<T>(frame: &Frame, passenger: T) -> T {
+        frame.announce_side();
+        black_box(passenger)
+    }
+    if size_of::<T>() <= size_of::<[usize; 2]>() {
+        return carry(frame, passenger);
+    }
+    frame.announce_side();
+    passenger
+}
+
 /// The join itself. Each side gets the frame that it runs in, and `b` is told if it was stolen.
 #[inline(always)]
 pub(super) fn join_in<A, B, RA, RB>(frame: &Frame, a: A, b: B) -> (RA, RB)
+where
+    A: FnOnce(&Frame) -> RA,
+    B: FnOnce(&Frame, bool) -> RB + Send,
+    RB: Send,
+{
+    join_on(frame, frame.deque_with_room(), a, b)
+}
+
+/// `deque` is the frame's, and has room.
+#[inline(always)]
+fn join_on<A, B, RA, RB>(frame: &Frame, deque: &Deque, mut a: A, b: B) -> (RA, RB)
 where
     A: FnOnce(&Frame) -> RA,
     B: FnOnce(&Frame, bool) -> RB + Send,
@@ -257,10 +293,12 @@ where
         closure: UnsafeCell::new(ManuallyDrop::new(b)),
         result: UnsafeCell::new(MaybeUninit::uninit()),
     };
-    let (header, deque) = (NonNull::from(&side).cast(), frame.deque());
+    let header = NonNull::from(&side).cast::<Borrowed>();
     // SAFETY: every path below pops the side or waits for it. The deque belongs to this thread.
     unsafe {
-        frame.push_fork(deque, header);
+        if deque.push_into_room(header.as_ptr().cast()) {
+            a = announce_with(frame, a);
+        }
         let first = panic::catch_unwind(AssertUnwindSafe(|| a(frame))).unwrap_or_else(|payload| {
             side.finish_after_panic(frame);
             panic::resume_unwind(payload)

@@ -15,7 +15,18 @@ pub(crate) use std::{sync::atomic, thread_local};
 
 /// Declares a thread-local `Cell` that needs neither lazy set-up nor a destructor, so that it also
 /// works in a host's exit handlers.
+/// A `hot` one is worth a word of memory to reach sooner.
 macro_rules! thread_cell {
+    ($(#[$doc:meta])* hot $name:ident: $type:ty = $value:expr) => {
+        #[cfg(not(loom))]
+        $(#[$doc])*
+        static $name: $crate::sys::hot_local::HotLocal<std::cell::Cell<$type>> = {
+            $crate::sync::thread_cell! { KEY: $type = $value }
+            $crate::sys::hot_local::HotLocal::new(&KEY)
+        };
+        #[cfg(loom)]
+        $crate::sync::thread_cell! { $name: $type = $value }
+    };
     ($(#[$doc:meta])* $name:ident: $type:ty = $value:expr) => {
         #[cfg(not(loom))]
         $crate::sync::thread_local! {

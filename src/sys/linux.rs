@@ -215,7 +215,10 @@ pub(crate) fn spawn(thread: PoolThread) -> io::Result<Box<dyn ThreadHandle>> {
     let builder = thread::Builder::new().name(thread.name.clone()).stack_size(thread.stack_size);
     // The thread starts with signals blocked, so that none lands before it has its own mask.
     let own_mask = swap_signal_mask(Some(&asynchronous_signals()));
-    let spawned = builder.spawn(|| thread.run());
+    let spawned = builder.spawn(|| {
+        super::hot_local::learn_layout();
+        thread.run();
+    });
     swap_signal_mask(Some(&own_mask));
     let spawned = spawned?;
     let _name = spawned.thread().clone();

@@ -2,6 +2,8 @@
 
 #[cfg(all(target_os = "linux", feature = "capi"))]
 mod doorbell;
+#[cfg_attr(any(loom, not(target_os = "linux")), allow(dead_code))]
+pub(crate) mod hot_local;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]

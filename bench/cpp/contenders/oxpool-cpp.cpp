@@ -20,7 +20,7 @@ private:
 
 class ForkJoin {
 public:
-    explicit ForkJoin(size_t workers) : pool_(oxpool::config::fork_join(workers)) {}
+    explicit ForkJoin(size_t workers) : pool_(oxpool::config::fork_join(workers)) { pool_.prestart(); }
 
     template <class Work> void enter(Work work) {
         join(work, [] {});
