@@ -56,6 +56,31 @@ pub(crate) struct Frame {
     needs_tidying: Cell<bool>,
 }
 
+/// Ends a frame. Most own nothing by then, and need no call for it.
+struct Leave<'a>(&'a ManuallyDrop<Frame>);
+
+impl Drop for Leave<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0.own_deque.get().is_some() | self.0.lineage.is_some() | self.0.has_failed() {
+            return Self::leave_and_drop(self.0);
+        }
+        CURRENT.with(|current| current.set(self.0.outer));
+    }
+}
+
+impl Leave<'_> {
+    #[inline(never)]
+    fn leave_and_drop(frame: &Frame) {
+        if let Some(deque) = frame.own_deque.get() {
+            frame.engine().close_deque(deque);
+        }
+        CURRENT.with(|current| current.set(frame.outer));
+        // SAFETY: the frame is never used or dropped again.
+        drop(unsafe { ptr::read(frame) });
+    }
+}
+
 impl Engine {
     #[inline(always)]
     fn enter<T>(
@@ -64,17 +89,7 @@ impl Engine {
         lineage: Option<Arc<Lineage>>,
         code: impl FnOnce(&Frame) -> T,
     ) -> T {
-        struct Leave<'a>(&'a Frame);
-        impl Drop for Leave<'_> {
-            #[inline(always)]
-            fn drop(&mut self) {
-                if let Some(deque) = self.0.own_deque.get() {
-                    self.0.engine().close_deque(deque);
-                }
-                CURRENT.with(|current| current.set(self.0.outer));
-            }
-        }
-        let frame = Frame {
+        let frame = ManuallyDrop::new(Frame {
             engine: self,
             deque: Cell::new(ptr::null()),
             failure: Cell::new(None),
@@ -85,8 +100,8 @@ impl Engine {
             own_deque: OnceCell::new(),
             blocking_depth: Cell::new(0),
             needs_tidying: Cell::new(false),
-        };
-        CURRENT.with(|current| current.set(&frame));
+        });
+        CURRENT.with(|current| current.set(&*frame));
         let _leave = Leave(&frame);
         code(&frame)
     }

@@ -102,7 +102,7 @@ impl Engine {
         control.ran_on_caller += 1;
         control.outsiders += 1;
         control.hold_key(&task);
-        let calls_for_shortcut = task.cell().is_none() && self.note_run_on_caller(&mut control);
+        let calls_for_shortcut = task.cell().is_none() && self.prepare_shortcut(&control);
         drop(control);
         if calls_for_shortcut {
             self.open_shortcut();

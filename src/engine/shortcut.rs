@@ -31,8 +31,6 @@ use crate::task::Bare;
 /// How many tasks must have run on callers before it first opens. The kernel's fence takes
 /// milliseconds to set up, which a pool that seldom overflows should not pay.
 const WARM_UP: u64 = if cfg!(loom) { 0 } else { 4096 };
-/// How many must run on callers in a row, since opening it costs as much as they do.
-const STREAK: u64 = if cfg!(loom) { 0 } else { 8 };
 /// Further threads take the lock.
 const SLOTS: usize = if cfg!(loom) { 2 } else { 64 };
 
@@ -62,8 +60,6 @@ pub(super) struct ShortcutState {
     is_wanted: bool,
     pub(super) is_open: bool,
     has_uncollected: bool,
-    /// How many tasks had been accepted for workers, and for callers, when the streak began.
-    streak_start: (u64, u64),
 }
 
 fn this_thread() -> (usize, usize) {
@@ -135,23 +131,17 @@ impl Engine {
         true
     }
 
-    /// Notes a bare task that runs on its caller by way of the lock, and says whether to call
+    /// For a thread that is about to run a bare task by way of the lock. Says whether to call
     /// [`open_shortcut`](Self::open_shortcut).
     #[inline]
-    pub(super) fn note_run_on_caller(&self, control: &mut Control) -> bool {
-        let (on_workers, on_callers) =
-            (control.accepted - control.ran_on_caller, control.ran_on_caller);
-        let start = &mut control.shortcut.streak_start;
-        if start.0 != on_workers {
-            *start = (on_workers, on_callers);
-        }
-        let is_due =
-            on_callers - start.1 >= STREAK && on_callers >= WARM_UP && control.allows_shortcut();
-        if is_due && !self.hooks.watch_tasks() {
+    pub(super) fn prepare_shortcut(&self, control: &Control) -> bool {
+        let is_worth_it = control.ran_on_caller > WARM_UP
+            && control.allows_shortcut()
+            && !self.hooks.watch_tasks();
+        if is_worth_it && self.shortcut.own_slot().is_none() {
             self.shortcut.claim_slot();
-            return !control.shortcut.is_open;
         }
-        false
+        is_worth_it && !control.shortcut.is_open
     }
 
     pub(super) fn open_shortcut(&self) {
