@@ -6,7 +6,6 @@ DIR ?= .
 .PHONY: all demo test lint bench test-rust test-loom lint-rust soak clean
 
 all:
-	cargo build --release
 
 include mk/c.mk mk/python.mk
 

@@ -58,7 +58,7 @@ $(OUT)/bin/oxpool-cpp: $(ROOT)/include/oxpool.hpp $(wildcard $(ROOT)/include/oxp
 
 # The loader asks for the SONAME, which cargo does not create.
 $(OUT)/liboxpool.so.0: FORCE | $(OUT)
-	cd $(ROOT) && $(CARGO) build --quiet --release --target-dir $(ROOT)/target
+	$(MAKE) --silent -C $(ROOT) library
 	ln -sf $(LIBRARY) $@
 
 # One environment for each version, shared with `make test-python-all`.

@@ -22,8 +22,9 @@ all: library
 
 library: $(RELEASE)/$(SONAME)
 
+# Without the rlib, since cargo skips link-time optimisation when it builds one.
 $(SHARED_LIBRARY): FORCE
-	$(CARGO) build --locked --release --target-dir '$(CARGO_TARGET_DIR)'
+	$(CARGO) rustc --locked --release --lib --crate-type cdylib,staticlib --target-dir '$(CARGO_TARGET_DIR)'
 
 # The loader asks for the SONAME, which cargo does not create.
 $(RELEASE)/$(SONAME): | $(SHARED_LIBRARY)

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Control, Engine, Locked};
+use crate::queue::CHUNK;
 use crate::sync::{Deadline, MutexGuard};
 use crate::task::{CellRef, Task};
 use crate::{Error, Growth, Policy, Refused, State, host};
@@ -43,8 +44,15 @@ struct BeforeQueueing {
 impl BeforeQueueing {
     #[inline(always)]
     fn note(control: &Control) -> Self {
+        let ranked = control.ranked_tasks();
+        let is_between_chunks = match ranked {
+            0 => !control.inbox.has_space(),
+            _ => control.accepted.is_multiple_of(CHUNK as u64),
+        };
         Self {
-            should_yield: control.inbox.calls_for_yield() && !host::has_global_lock(),
+            should_yield: is_between_chunks
+                && control.inbox.calls_for_yield(ranked)
+                && !host::has_global_lock(),
             had_urgent: control.ranked.has_urgent(),
         }
     }
@@ -216,7 +224,7 @@ impl Engine {
             _ => return Err(task),
         }
         control.accepted += 1;
-        self.after_queueing(control, before);
+        self.after_queueing(control, before, true);
         Ok(())
     }
 
@@ -264,19 +272,27 @@ impl Engine {
             return Err(Refused { error: Error::NoMemory, task });
         }
         control.accepted += 1;
-        if control.add_waiting(task) {
-            self.after_queueing(control, before);
-        }
+        let is_runnable = control.add_waiting(task);
+        self.after_queueing(control, before, is_runnable);
         Ok(())
     }
 
     #[inline(always)]
-    fn after_queueing(&self, control: MutexGuard<'_, Control>, before: BeforeQueueing) {
+    fn after_queueing(
+        &self,
+        control: MutexGuard<'_, Control>,
+        before: BeforeQueueing,
+        is_runnable: bool,
+    ) {
         if control.ranked.has_urgent() && !before.had_urgent {
             self.dispatch.lock().needs_attention = true;
         }
         let may_be_first = control.inbox.len() <= 1;
-        self.announce_task(control, may_be_first);
+        if is_runnable {
+            self.announce_task(control, may_be_first)
+        } else {
+            drop(control)
+        }
         if before.should_yield {
             self.yield_to_workers();
         }

@@ -18,8 +18,8 @@ use crate::task::{Bare, CellRef, Kind, Place, Task};
 
 /// Tasks in a chunk: 8 KiB.
 pub(crate) const CHUNK: usize = 256;
-/// Chunks that may pile up before a submitter yields.
-const BACKLOG: usize = 32;
+/// Tasks that may pile up before a submitter yields.
+const BACKLOG: usize = 32 * CHUNK;
 /// How many tasks ahead their slots are fetched. Their cells follow at half that distance.
 const AHEAD: usize = 32;
 
@@ -70,15 +70,10 @@ impl Inbox {
         self.newest.len() < self.newest.capacity()
     }
 
-    /// Whether the next push needs a new chunk, with so many waiting that the submitter should let
-    /// the workers have its CPU. Fresh memory costs more than a tiny task does.
-    pub(crate) fn calls_for_yield(&self) -> bool {
-        !self.has_space()
-            && self
-                .older
-                .len()
-                .checked_shr(self.slow_yields)
-                .is_some_and(|chunks| chunks >= BACKLOG)
+    /// Whether so many tasks wait, here and `elsewhere`, that the submitter should let the workers
+    /// have its CPU. Fresh memory costs more than a tiny task does.
+    pub(crate) fn calls_for_yield(&self, elsewhere: usize) -> bool {
+        (self.len + elsewhere).checked_shr(self.slow_yields).is_some_and(|tasks| tasks >= BACKLOG)
     }
 
     /// The tasks are long or the machine is busy, so the backlog may double before the next yield.
