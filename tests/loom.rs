@@ -10,7 +10,9 @@ use std::time::Duration;
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread::{Builder, JoinHandle};
-use oxpool::{Config, Error, FOREVER, Growth, Policy, State, TaskOptions, ThreadPool, UNBOUNDED};
+use oxpool::{
+    Config, Error, FOREVER, Growth, Policy, PoolHandle, State, TaskOptions, ThreadPool, UNBOUNDED,
+};
 
 const BLOCK: Policy = Policy::Block { timeout: FOREVER };
 const HOUR: Duration = Duration::from_secs(3600);
@@ -222,6 +224,50 @@ fn a_blocked_submitter_against_shutdown_and_resize() {
         assert_eq!(race(pool, |pool| pool.shutdown()), Err(Error::ShutDown))
     });
     check(config, |pool| assert_eq!(race(pool, |pool| pool.resize(1, 2)), Ok(1)));
+}
+
+/// Fills a hand-off pool, and runs a task here so that the next may take the shortcut.
+fn overload(pool: &ThreadPool) -> impl Fn() + use<> {
+    let meet = rendezvous();
+    pool.execute(meet.clone()).unwrap();
+    pool.execute(|| ()).unwrap();
+    meet
+}
+
+#[test]
+fn a_caller_on_the_shortcut_against_idleness_and_shutdown() {
+    fn race(pool: &ThreadPool, wait: fn(&PoolHandle) -> Result<(), Error>) {
+        let (release, handle) = (overload(pool), pool.handle());
+        let steps = Arc::new(AtomicUsize::new(0));
+        let seen = steps.clone();
+        let waiter = spawn(move || {
+            release();
+            let had_begun = seen.load(Relaxed) > 0;
+            wait(&handle).unwrap();
+            let is_over = handle.stats().unwrap().state == State::Terminated;
+            (had_begun || is_over).then(|| seen.load(Relaxed))
+        });
+        let ran = pool.execute(move || (1..=2).for_each(|step| steps.store(step, Relaxed))).is_ok();
+        assert!(waiter.join().unwrap().is_none_or(|step| step == if ran { 2 } else { 0 }));
+        pool.wait_idle(FOREVER).unwrap();
+        assert_eq!(pool.stats().unwrap().completed, 2 + u64::from(ran));
+    }
+    let config = Config::new(1, 1, 0).rejection(Policy::CallerRuns);
+    check(config.clone(), |pool| race(pool, |pool| pool.wait_idle(FOREVER)));
+    check(config, |pool| race(pool, |pool| pool.shutdown().and(pool.await_termination(FOREVER))));
+}
+
+#[test]
+fn a_free_worker_closes_the_shortcut() {
+    check(Config::new(1, 1, 0).rejection(Policy::CallerRuns), |pool| {
+        let meet = rendezvous();
+        let first = pool.submit(meet.clone()).unwrap();
+        pool.execute(|| ()).unwrap();
+        meet();
+        first.wait().unwrap();
+        pool.execute(|| ()).unwrap();
+        assert_eq!(pool.stats().unwrap().ran_on_caller, 1);
+    });
 }
 
 #[test]

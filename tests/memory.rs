@@ -2,51 +2,26 @@
 
 #![cfg(not(loom))]
 
-#[path = "pool/support.rs"]
 mod support;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use oxpool::{Config, Error, UNBOUNDED};
+use oxpool::{Config, Error, TaskOptions, UNBOUNDED};
+use support::allocator::{Counting, in_use, with_budget};
 use support::*;
-
-struct Counting;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
-static IN_USE: AtomicUsize = AtomicUsize::new(0);
 /// The count is the whole process's, so tests take turns.
 static TURN: Mutex<()> = Mutex::new(());
-thread_local!(static EXHAUSTED: Cell<bool> = const { Cell::new(false) });
-
-// SAFETY: it passes each call on to the system's allocator, or fails it.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if EXHAUSTED.get() {
-            return std::ptr::null_mut();
-        }
-        IN_USE.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's contract is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        IN_USE.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: the caller's contract is the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 const SLACK: usize = 64 << 10;
 
 /// Returns a function that gives the bytes allocated since now.
 fn baseline() -> impl Fn() -> usize {
     let turn = TURN.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-    let start = IN_USE.load(Relaxed);
-    move || (&turn, IN_USE.load(Relaxed).saturating_sub(start)).1
+    let start = in_use();
+    move || (&turn, in_use().saturating_sub(start)).1
 }
 
 #[test]
@@ -112,20 +87,73 @@ fn a_failed_allocation_refuses_the_task_and_the_pool_keeps_working() {
     let pool = pool(Config::single());
     let (gate, large) = (Gate::default(), [0u8; 100]);
     let running = pool.wait_at(&gate).unwrap();
-    EXHAUSTED.set(true);
-    let errors = [
-        pool.execute(|| ()).err().map(Error::from),
-        pool.execute(move || assert_eq!(large[0], 0)).err().map(Error::from),
-        pool.submit(|| ()).err().map(Error::from),
-        pool.schedule(MS, || ()).err().map(Error::from),
-    ];
-    let waits = [pool.wait_idle(MS), running.wait_settled(MS), pool.await_termination(MS)];
-    gate.open();
-    pool.wait_idle(oxpool::FOREVER).unwrap();
-    EXHAUSTED.set(false);
+    let (errors, waits) = with_budget(0, || {
+        let errors = [
+            pool.execute(|| ()).err().map(Error::from),
+            pool.execute(move || assert_eq!(large[0], 0)).err().map(Error::from),
+            pool.submit(|| ()).err().map(Error::from),
+            pool.schedule(MS, || ()).err().map(Error::from),
+        ];
+        let waits = [pool.wait_idle(MS), running.wait_settled(MS), pool.await_termination(MS)];
+        gate.open();
+        pool.wait_idle(oxpool::FOREVER).unwrap();
+        (errors, waits)
+    });
     assert_eq!(waits, [(); 3].map(|()| Err(Error::TimedOut)));
     assert_eq!(errors, [(); 4].map(|()| Some(Error::NoMemory)));
     assert_eq!((pool.submit(|| 1).unwrap().wait(), pool.now().accepted), (Ok(1), 2));
+}
+
+/// Each step of the budget makes a later allocation the first to fail.
+#[test]
+fn whichever_allocation_fails_a_submission_is_refused_or_runs() {
+    let _turn = baseline();
+    let budgets = (0..4 << 10).step_by(56).chain((4 << 10..160 << 10).step_by(1000));
+    let (mut refusals, mut runs) = (0, 0);
+    for (turn, budget) in budgets.enumerate() {
+        let pool = pool(Config::new(1, 2, 400).timing(turn % 2 == 0));
+        let (gate, ran, group, large) =
+            (pool.occupy(1), Counter::default(), pool.group(), [0u8; 100]);
+        let views: Vec<_> = (0..60)
+            .map(|n| match (n + turn) % 5 {
+                0 => pool.handle(),
+                1 | 2 => pool.with_options(TaskOptions::new().priority(n as i32 - 9)),
+                3 => pool.with_options(TaskOptions::new().key(n as u64 / 10)),
+                _ => group.with_options(TaskOptions::new().expires_after(HOUR)),
+            })
+            .collect();
+        let (config, mut errors) = (Config::fixed(1), Vec::with_capacity(601));
+        with_budget(budget, || {
+            errors.push(
+                oxpool::ThreadPool::new(config).err().filter(|error| *error != Error::NoMemory),
+            );
+            for (n, view) in views.iter().cycle().take(600).enumerate() {
+                let add = ran.adder();
+                errors.push(match n % 7 {
+                    0 => view.submit(add).err().map(Error::from),
+                    1 => view
+                        .execute(move || (add(), assert_eq!(large[0], 0)).0)
+                        .err()
+                        .map(Error::from),
+                    2 if n % 10 == 0 => view.schedule(NOW + MS, add).err().map(Error::from),
+                    _ => view.execute(add).err().map(Error::from),
+                });
+            }
+        });
+        gate.open();
+        pool.terminate();
+        let refused = errors.iter().flatten().count();
+        assert!(
+            errors
+                .iter()
+                .flatten()
+                .all(|error| matches!(error, Error::NoMemory | Error::NoThread | Error::Rejected))
+        );
+        assert_eq!(ran.get() + refused, 600, "with {budget} bytes");
+        refusals += errors.iter().filter(|error| **error == Some(Error::NoMemory)).count();
+        runs += ran.get();
+    }
+    assert!(refusals > 10_000 && runs > 10_000, "{refusals} {runs}");
 }
 
 #[test]
@@ -147,7 +175,7 @@ fn unused_keys_levels_and_groups_cost_no_memory() {
     let pool = pool(Config::single());
     let (gate, group) = (pool.occupy(1), pool.group());
     for n in 0..100_000 {
-        let options = oxpool::TaskOptions::new().key(n / 2).priority(n as i32 % 5000);
+        let options = TaskOptions::new().key(n / 2).priority(n as i32 % 5000);
         group.with_options(options).execute(|| ()).unwrap();
     }
     gate.open();

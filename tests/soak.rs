@@ -3,7 +3,6 @@
 
 #![cfg(not(loom))]
 
-#[path = "pool/support.rs"]
 mod support;
 
 use std::sync::Arc;
@@ -24,27 +23,6 @@ const POLICIES: [Policy; 6] = [
     Policy::Block { timeout: FOREVER },
     Policy::Block { timeout: MS },
 ];
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % bound
-    }
-
-    fn one_in(&mut self, chances: usize) -> bool {
-        self.below(chances) == 0
-    }
-
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
-    }
-
-    fn split(&mut self) -> Self {
-        Self(self.below(usize::MAX) as u64)
-    }
-}
 
 #[derive(Default)]
 struct Ledger {

@@ -20,8 +20,10 @@ pub(super) struct Crew {
     /// Workers with no first task that have not begun to search.
     pub(super) starting: usize,
     /// Workers whose thread the system may yet refuse.
-    pub(super) unconfirmed: usize,
+    unconfirmed: usize,
     pub(super) largest: usize,
+    /// How much of `largest` is owed to unconfirmed workers.
+    unconfirmed_growth: usize,
     /// Workers that exist only to stand in for blocked ones.
     spares: usize,
     /// Spares that nobody needs just now. They are not in `workers`, and are reused before any
@@ -80,11 +82,15 @@ impl Control {
         self.crew.workers + self.crew.bench.len()
     }
 
-    /// Notes that a worker got its thread. Only then does it count toward the largest size.
-    pub(super) fn confirm_worker(&mut self) {
-        let threads = self.visible_workers();
-        self.crew.unconfirmed -= 1;
-        self.crew.largest = self.crew.largest.max(threads.saturating_sub(self.crew.unconfirmed));
+    /// Notes whether a worker got its thread. One that did not was never part of the largest size.
+    pub(super) fn confirm_worker(&mut self, has_thread: bool) {
+        let crew = &mut self.crew;
+        crew.unconfirmed -= 1;
+        if !has_thread && crew.unconfirmed_growth > 0 {
+            crew.largest -= 1;
+            crew.unconfirmed_growth -= 1;
+        }
+        crew.unconfirmed_growth = crew.unconfirmed_growth.min(crew.unconfirmed);
     }
 
     pub(super) fn remove_worker(&mut self) {
@@ -110,6 +116,10 @@ impl Locked<'_> {
             crew.present += 1;
             crew.unjoined += 1;
             crew.unconfirmed += 1;
+            if crew.workers > crew.largest {
+                crew.largest += 1;
+                crew.unconfirmed_growth += 1;
+            }
             return Err(first);
         };
         crew.recalls.push_back(first);

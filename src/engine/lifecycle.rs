@@ -236,7 +236,7 @@ impl Locked<'_> {
             max_workers: control.limits.max,
             queue_capacity: control.limits.capacity,
             workers: control.visible_workers(),
-            largest_workers: control.crew.largest.max(control.visible_workers()),
+            largest_workers: control.crew.largest,
             active: unended - queued - timers,
             queued,
             timers,

@@ -141,6 +141,9 @@ struct Dispatch {
 impl Engine {
     pub(crate) fn new(mut config: Config) -> Result<Arc<Self>, Error> {
         config.check()?;
+        if !sys::has_headroom() {
+            return Err(Error::NoMemory);
+        }
         sys::watch_forks();
         if config.expects_forks {
             // The first call takes milliseconds in a process that already has threads.

@@ -59,6 +59,11 @@ impl Engine {
 
     /// Starts a thread that has been counted.
     pub(super) fn spawn(&self, purpose: Purpose, first: Option<Task>) -> Result<(), Option<Task>> {
+        if !sys::has_headroom() {
+            let first = self.do_without_thread(purpose, first, true);
+            self.hand_in_thread(None);
+            return Err(first);
+        }
         let progress = Mutex::new(Progress { phase: Phase::Offered, first, handle: None });
         let launch = Arc::new(Launch { engine: self.share(), purpose, progress });
         let ticket = Ticket(Arc::clone(&launch));
@@ -121,10 +126,10 @@ impl Engine {
             }
         };
         locked.control.remove_worker();
+        locked.control.confirm_worker(false);
         let crew = &mut locked.control.crew;
         crew.present -= 1;
         crew.starting -= usize::from(!has_first_task);
-        crew.unconfirmed -= 1;
         let mut first = first.and_then(|task| locked.queue_instead(task).err());
         locked.control.accepted -= u64::from(can_refuse && first.is_some());
 
@@ -178,7 +183,7 @@ impl Ticket {
         }
         match purpose {
             &Purpose::Worker { number, .. } => {
-                engine.control.lock().confirm_worker();
+                engine.control.lock().confirm_worker(true);
                 engine.work(number, first);
             }
             Purpose::Clock => engine.keep_time(),

@@ -241,7 +241,7 @@ impl<T, F> CompletionQueue<T, F> {
         }
         let items = std::mem::take(&mut *self.items.lock());
         let unsettled = std::mem::take(&mut self.board.state.lock().unsettled);
-        for (number, cell) in unsettled.into_entries() {
+        for (number, cell) in unsettled.entries() {
             cell.unwatch(&items[&number].1);
         }
         items

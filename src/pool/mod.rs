@@ -39,7 +39,7 @@ impl ThreadPool {
     /// Makes a pool, with no threads yet.
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`], naming the option that is wrong.
+    /// [`Error::InvalidArgument`], naming the option that is wrong, or [`Error::NoMemory`].
     pub fn new(config: Config) -> Result<Self, Error> {
         let engine = Engine::new(config)?;
         Ok(Self(PoolHandle::new(engine, TaskOptions::default(), None)))

@@ -2,13 +2,14 @@
 //! key is held by another task.
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::Key;
-use crate::task::{CellRef, Kind, Place, Tag, Task};
+use crate::sys::has_headroom;
+use crate::task::{CellRef, Kind, Place, SMALL_LANE, Tag, Task};
 
 /// How many empty lanes are kept, so that a level that comes and goes does not allocate each time.
 const SPARE_LANES: usize = 64;
@@ -16,71 +17,21 @@ const SPARE_LANES: usize = 64;
 /// How many tasks ahead their cells are fetched.
 const AHEAD: usize = 6;
 
-/// Tasks in the order of their tickets. Taking one from the middle leaves a hole.
-#[derive(Default)]
-struct Lane {
-    slots: VecDeque<(u64, Option<Task>)>,
-    len: usize,
+type Lane = crate::task::Lane<Task>;
+
+#[inline(always)]
+fn push_last(lane: &mut Lane, last_ticket: &mut u64, task: Task, place: Place) {
+    *last_ticket += 1;
+    task.tag().into_iter().for_each(|tag| tag.ticket.store(*last_ticket, Relaxed));
+    task.move_to(place);
+    lane.push(*last_ticket, task);
 }
 
-impl Lane {
-    /// Each with its ticket.
-    fn tasks(&self) -> impl Iterator<Item = (u64, &Task)> {
-        self.slots.iter().filter_map(|(ticket, task)| Some((*ticket, task.as_ref()?)))
-    }
-
-    #[inline(always)]
-    fn push(&mut self, pushes: &mut Pushes, task: Task, place: Place) {
-        pushes.last_ticket += 1;
-        task.tag().into_iter().for_each(|tag| tag.ticket.store(pushes.last_ticket, Relaxed));
-        task.move_to(place);
-        self.slots.push_back((pushes.last_ticket, Some(task)));
-        self.len += 1;
-        pushes.left_a_lane_full |= self.slots.try_reserve(1).is_err();
-    }
-
-    fn remove(&mut self, ticket: u64) -> Option<Task> {
-        let index = self.slots.binary_search_by_key(&ticket, |(ticket, _)| *ticket).ok()?;
-        self.slots[index].1.take().inspect(|_| self.close_ranks())
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<Task> {
-        let (_, first) = self.slots.pop_front()?;
-        for (_, task) in [0, AHEAD].into_iter().filter_map(|ahead| self.slots.get(ahead)) {
-            task.iter().filter_map(Task::cell).for_each(CellRef::prefetch);
-        }
-        self.close_ranks();
-        first
-    }
-
-    /// Follows each removal. The first slot is never left a hole.
-    #[inline]
-    fn close_ranks(&mut self) {
-        self.len -= 1;
-        if self.slots.len() > self.len {
-            self.drop_holes();
-        }
-        if self.slots.capacity() > 256 && self.slots.len() < self.slots.capacity() / 4 {
-            self.slots.shrink_to(self.slots.capacity() / 2);
-        }
-    }
-
-    #[cold]
-    fn drop_holes(&mut self) {
-        while self.slots.pop_front_if(|(_, task)| task.is_none()).is_some() {}
-        if self.slots.len() > 2 * self.len {
-            self.slots.retain(|(_, task)| task.is_some());
-        }
-    }
-}
-
-#[derive(Default)]
-struct Pushes {
-    last_ticket: u64,
-    /// Each push makes room for the next, so that no lane need be looked up twice. This notes a
-    /// failure to.
-    left_a_lane_full: bool,
+#[inline(always)]
+fn pop_first(lane: &mut Lane) -> Option<Task> {
+    let upcoming = [1, AHEAD].into_iter().filter_map(|ahead| lane.peek(ahead)?.cell());
+    upcoming.for_each(CellRef::prefetch);
+    lane.pop()
 }
 
 /// Where a task waits.
@@ -129,7 +80,7 @@ pub(crate) struct Ranked {
     /// A key is here exactly while some task holds it.
     keys: HashMap<Key, Lane, BuildHasherDefault<AlreadyHashed>>,
     spare_lanes: Vec<Lane>,
-    pushes: Pushes,
+    last_ticket: u64,
 }
 
 #[derive(Default)]
@@ -164,21 +115,15 @@ impl Ranked {
         self.keys.contains_key(key)
     }
 
-    /// Makes sure that there is memory to add such a task, as far as that can grow large.
+    /// Makes sure that there is memory to add such a task.
     #[inline]
     pub(crate) fn reserve(&mut self, priority: i32, key: Option<&Key>) -> bool {
+        if let Some(lane) = key.and_then(|key| self.keys.get_mut(key)) {
+            return lane.reserve();
+        }
         (key.is_none() || self.keys.try_reserve(1).is_ok())
-            && (!self.pushes.left_a_lane_full || self.reserve_in_lane(priority, key))
-    }
-
-    #[cold]
-    fn reserve_in_lane(&mut self, priority: i32, key: Option<&Key>) -> bool {
-        self.pushes.left_a_lane_full = !(self.levels.is_empty() && self.keys.is_empty());
-        let lane = match key.and_then(|key| self.keys.get_mut(key)) {
-            Some(lane) => Some(lane),
-            None => self.levels.get_mut(&priority),
-        };
-        lane.is_none_or(|lane| lane.slots.try_reserve(1).is_ok())
+            && (priority == 0
+                || self.levels.get_mut(&priority).map_or_else(has_headroom, Lane::reserve))
     }
 
     /// Gives the task its key and returns it, or else keeps it until the key is released.
@@ -191,7 +136,7 @@ impl Ranked {
             return Some(cell);
         };
         *self.behind_keys.of(cell.kind) += 1;
-        lane.push(&mut self.pushes, Task::Cell(cell), Place::BehindKey);
+        push_last(lane, &mut self.last_ticket, Task::Cell(cell), Place::BehindKey);
         None
     }
 
@@ -200,7 +145,7 @@ impl Ranked {
     pub(crate) fn release_key(&mut self, holder: &Tag) -> Option<CellRef> {
         let key = holder.held_key()?;
         holder.holds_key.store(false, Relaxed);
-        let Some(Task::Cell(next)) = self.keys.get_mut(key)?.pop() else {
+        let Some(Task::Cell(next)) = pop_first(self.keys.get_mut(key)?) else {
             self.forget_key(key);
             return None;
         };
@@ -217,7 +162,7 @@ impl Ranked {
     }
 
     fn keep_as_spare(&mut self, lane: Lane) {
-        if self.spare_lanes.len() < SPARE_LANES && (1..=64).contains(&lane.slots.capacity()) {
+        if self.spare_lanes.len() < SPARE_LANES && (1..=SMALL_LANE).contains(&lane.capacity()) {
             self.spare_lanes.push(lane);
         }
     }
@@ -228,15 +173,15 @@ impl Ranked {
         self.urgent += usize::from(priority > 0);
         let new_lane = || self.spare_lanes.pop().unwrap_or_default();
         let lane = self.levels.entry(priority).or_insert_with(new_lane);
-        lane.push(&mut self.pushes, task, Place::Level);
+        push_last(lane, &mut self.last_ticket, task, Place::Level);
     }
 
     /// Takes the oldest task of the highest level.
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<Task> {
         let mut highest = self.levels.last_entry()?;
-        let (priority, task) = (*highest.key(), highest.get_mut().pop()?);
-        let emptied = (highest.get().len == 0).then(|| highest.remove());
+        let (priority, task) = (*highest.key(), pop_first(highest.get_mut())?);
+        let emptied = (highest.get().len() == 0).then(|| highest.remove());
         Some(self.leave_level(priority, task, emptied))
     }
 
@@ -254,7 +199,7 @@ impl Ranked {
         let Some(key) = &spot.behind_key else {
             let Entry::Occupied(mut level) = self.levels.entry(spot.priority) else { return None };
             let task = level.get_mut().remove(spot.ticket)?;
-            let emptied = (level.get().len == 0).then(|| level.remove());
+            let emptied = (level.get().len() == 0).then(|| level.remove());
             return Some(self.leave_level(spot.priority, task, emptied));
         };
         let task = self.keys.get_mut(key)?.remove(spot.ticket)?;
@@ -266,7 +211,7 @@ impl Ranked {
     /// Those in the levels, in the order in which they would run.
     pub(crate) fn in_levels(&self) -> impl Iterator<Item = (Spot, &Task)> {
         self.levels.iter().rev().flat_map(|(&priority, lane)| {
-            lane.tasks().map(move |(ticket, task)| (Spot::in_level(priority, ticket), task))
+            lane.items().map(move |(ticket, task)| (Spot::in_level(priority, ticket), task))
         })
     }
 
@@ -277,7 +222,7 @@ impl Ranked {
 
     /// Takes out all that are `wanted`.
     pub(crate) fn take_if(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
-        let behind_keys = self.keys.values().flat_map(Lane::tasks);
+        let behind_keys = self.keys.values().flat_map(Lane::items);
         let behind_keys = behind_keys.filter_map(|(_, task)| Some((Spot::of(task.cell()?), task)));
         let all = self.in_levels().chain(behind_keys);
         let chosen: Vec<_> =
@@ -287,12 +232,12 @@ impl Ranked {
 
     /// The first of each level and of each key.
     pub(crate) fn heads(&self) -> impl Iterator<Item = &Task> {
-        self.levels.values().chain(self.key_lanes()).filter_map(|lane| Some(lane.tasks().next()?.1))
+        self.levels.values().chain(self.key_lanes()).filter_map(|lane| Some(lane.items().next()?.1))
     }
 
     /// How many are in levels above this priority.
     pub(crate) fn count_above(&self, priority: i32) -> usize {
-        self.levels.range((Excluded(priority), Unbounded)).map(|(_, lane)| lane.len).sum()
+        self.levels.range((Excluded(priority), Unbounded)).map(|(_, lane)| lane.len()).sum()
     }
 
     /// The oldest task of the lowest priority that may be evicted. Each key offers only its first.
@@ -300,11 +245,11 @@ impl Ranked {
     pub(crate) fn eviction_candidate(&self, claimed: impl Fn(i32) -> usize) -> Option<Spot> {
         let may_evict = |(_, task): &(u64, &Task)| task.kind() == Kind::Task;
         let in_level = self.levels.iter().find_map(|(&priority, lane)| {
-            let (ticket, _) = lane.tasks().skip(claimed(priority)).find(may_evict)?;
+            let (ticket, _) = lane.items().skip(claimed(priority)).find(may_evict)?;
             Some(Spot::in_level(priority, ticket))
         });
         let behind_keys =
-            self.key_lanes().filter_map(|lane| lane.tasks().find(may_evict)?.1.cell());
+            self.key_lanes().filter_map(|lane| lane.items().find(may_evict)?.1.cell());
         let candidates = in_level.into_iter().chain(behind_keys.map(Spot::of));
         candidates.min_by_key(|spot| (spot.priority, spot.ticket))
     }

@@ -22,17 +22,15 @@ impl Parker {
     /// passed, or memory is short.
     ///
     /// Waiting is what a program does after "no memory", and the few bytes that a wait needs would
-    /// abort it. So this makes sure of some, and otherwise turns the wait into polling.
+    /// abort it. So without headroom the wait becomes polling.
     pub(crate) fn for_wait(deadline: Deadline) -> Option<Arc<Self>> {
-        let mut probe = Vec::<u8>::new();
         if deadline.has_passed() {
             return None;
         }
-        if probe.try_reserve_exact(4096).is_err() {
+        if !crate::sys::has_headroom() {
             Self::default().park(deadline.min(Deadline::after(Duration::from_millis(1))));
             return None;
         }
-        drop(std::hint::black_box(probe));
         Some(Self::new())
     }
 

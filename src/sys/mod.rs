@@ -2,6 +2,7 @@
 
 #[cfg(all(target_os = "linux", feature = "capi"))]
 mod doorbell;
+mod headroom;
 #[cfg_attr(any(loom, not(target_os = "linux")), allow(dead_code))]
 pub(crate) mod hot_local;
 #[cfg(target_os = "linux")]
@@ -14,6 +15,7 @@ pub(crate) mod usage;
 
 #[cfg(all(target_os = "linux", feature = "capi"))]
 pub(crate) use doorbell::Doorbell;
+pub(crate) use headroom::has_headroom;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 #[cfg(not(target_os = "linux"))]

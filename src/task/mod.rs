@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod cell;
+mod lane;
 mod slab;
 mod state;
 mod tag;
@@ -18,6 +19,7 @@ use std::marker::PhantomData;
 use std::mem::{self, MaybeUninit};
 
 pub(crate) use cell::{CellRef, Handle, Sealed};
+pub(crate) use lane::{Lane, SMALL_LANE};
 pub(crate) use state::{Header, Kind, Place};
 pub(crate) use tag::{MaybeTag, Members, Tag};
 pub(crate) use unsettled::Unsettled;

@@ -74,6 +74,9 @@ impl Members {
         if roll.is_cancelled {
             return Err(Error::GroupCancelled);
         }
+        if !roll.tasks.reserve() {
+            return Err(Error::NoMemory);
+        }
         tag.member_number.store(roll.tasks.add(cell.clone()), Relaxed);
         Ok(())
     }

@@ -1,21 +1,24 @@
 //! A set of tasks that somebody waits for together.
 
-use std::collections::BTreeMap;
-
-use super::{CellRef, Place};
+use super::{CellRef, Lane, Place};
 
 /// In the order of adding.
 #[derive(Default)]
 pub(crate) struct Unsettled {
-    cells: BTreeMap<u64, CellRef>,
+    cells: Lane<CellRef>,
     last_number: u64,
 }
 
 impl Unsettled {
+    /// Makes sure that the next `add` needs no memory. False if there is none.
+    pub(crate) fn reserve(&mut self) -> bool {
+        self.cells.reserve()
+    }
+
     /// Returns the number to remove it by, which is never zero.
     pub(crate) fn add(&mut self, cell: CellRef) -> u64 {
         self.last_number += 1;
-        self.cells.insert(self.last_number, cell);
+        self.cells.push(self.last_number, cell);
         self.last_number
     }
 
@@ -24,15 +27,15 @@ impl Unsettled {
     }
 
     pub(crate) fn remove(&mut self, number: u64) {
-        self.cells.remove(&number);
+        self.cells.remove(number);
     }
 
-    pub(crate) fn into_entries(self) -> impl Iterator<Item = (u64, CellRef)> {
-        self.cells.into_iter()
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, &CellRef)> {
+        self.cells.items()
     }
 
     pub(crate) fn of_pool(&self, pool: *const ()) -> impl DoubleEndedIterator<Item = &CellRef> {
-        self.cells.values().filter(move |cell| cell.pool == pool)
+        self.cells.items().map(|(_, cell)| cell).filter(move |cell| cell.pool == pool)
     }
 
     /// The oldest and the newest that wait in a pool, for a stalled worker to run. Once the newest

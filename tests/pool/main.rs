@@ -4,6 +4,7 @@
 
 mod admission;
 mod bulk;
+mod faults;
 mod fork_join;
 mod futures;
 mod groups;
@@ -11,10 +12,13 @@ mod hooks;
 mod keys;
 mod lifecycle;
 mod metrics;
+mod model;
+mod overload;
 mod priorities;
 mod promises;
 mod rejection;
 mod rescue;
+#[path = "../support/mod.rs"]
 mod support;
 mod threads;
 mod timers;

@@ -112,3 +112,24 @@ fn the_alarm_is_silent_about_tasks_that_end_in_time() {
             .contains("threshold")
     );
 }
+
+#[test]
+fn each_task_is_timed_from_its_own_submission_whatever_leaves_the_queue_before_it() {
+    let pool = pool(Config::new(1, 1, 600).timing(true).rejection(oxpool::Policy::DiscardOldest));
+    let gate = pool.occupy(1);
+    (0..600).for_each(|_| pool.execute(|| ()).unwrap());
+    let begun = std::time::Instant::now();
+    until(|| begun.elapsed() > 50 * MS);
+    // These evict all the others.
+    let before = std::time::Instant::now();
+    for n in 0..700 {
+        if n % 3 == 0 { drop(pool.submit(|| ()).unwrap()) } else { pool.execute(|| ()).unwrap() }
+    }
+    let after = std::time::Instant::now();
+    until(|| after.elapsed() > 5 * MS);
+    gate.open();
+    let waits = pool.idle().timing.unwrap().queue_wait;
+    assert_eq!(waits.count, 601);
+    assert!(waits.p50 >= 5 * MS && waits.mean >= 4 * MS, "{waits:?}");
+    assert!(waits.p99 <= before.elapsed() * 9 / 8, "{waits:?}");
+}

@@ -2,6 +2,9 @@
 
 #![allow(dead_code)]
 
+pub mod allocator;
+mod random;
+
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, mpsc};
@@ -10,19 +13,32 @@ use std::time::Duration;
 
 use oxpool::{Config, Error, Failure, Job, Outcome, PoolHandle, Stats, TaskFuture, ThreadPool};
 
+#[allow(unused_imports)]
+pub use random::Random;
+
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const MS: Duration = Duration::from_millis(1);
 pub const NOW: Duration = Duration::ZERO;
 
-/// Aborts the process if the test is still running after a minute.
+/// How long a test may take: a minute, or `OXPOOL_WATCHDOG_SECONDS`.
+pub fn patience() -> Duration {
+    Duration::from_secs(
+        std::env::var("OXPOOL_WATCHDOG_SECONDS").map_or(60, |text| text.parse().unwrap()),
+    )
+}
+
+/// Aborts the process if the test takes longer.
 pub struct Watchdog(mpsc::Sender<()>);
 
 impl Watchdog {
     pub fn start(pool: Option<PoolHandle>) -> Self {
-        let test = thread::current().name().unwrap_or_default().to_owned();
+        Self::naming(thread::current().name().unwrap_or_default().to_owned(), pool)
+    }
+
+    pub fn naming(test: String, pool: Option<PoolHandle>) -> Self {
         let (alive, ended) = mpsc::channel();
         thread::spawn(move || {
-            if ended.recv_timeout(Duration::from_secs(60)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            if ended.recv_timeout(patience()) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let _ = writeln!(std::io::stderr(), "{test} hangs");
                 let _ = writeln!(std::io::stderr(), "{pool:?}");
                 std::process::abort();
