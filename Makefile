@@ -3,11 +3,11 @@
 
 DIR ?= .
 
-.PHONY: all demo test lint bench test-rust test-loom lint-rust soak clean
+.PHONY: all demo test lint bench test-rust test-loom lint-rust clean
 
 all:
 
-include mk/c.mk mk/python.mk
+include mk/c.mk mk/python.mk mk/verify.mk
 
 demo: demo-c demo-python
 
@@ -28,13 +28,10 @@ lint-rust:
 test-rust:
 	cargo test --locked
 
+LOOM_WARNINGS ?= -Dwarnings
 test-loom:
-	RUSTFLAGS='--cfg loom -D warnings' cargo test --locked --no-default-features --profile loom \
-		--lib --test loom
-
-SECONDS_TO_SOAK ?= 120
-soak:
-	OXPOOL_SOAK_SECONDS=$(SECONDS_TO_SOAK) cargo test --locked --profile soak --test soak -- --nocapture
+	RUSTFLAGS='--cfg loom $(LOOM_WARNINGS)' cargo test --locked --no-default-features --profile loom \
+		--lib --test loom $(LOOM_ARGS)
 
 bench:
 	$(MAKE) -C bench run ARGS='$(ARGS)'

@@ -143,7 +143,7 @@ test-c: library
 	$(IN_PARALLEL) $(addprefix $(C_OUT)/test-,c cpp hosts) examples-c $(CMAKE)
 	$(MAKE) --no-print-directory test-c-suites
 	$(C_OUT)/test-hosts
-	$(BLACK_BOX) test_examples test_installed
+	$(BLACK_BOX) test_examples test_installed test_manual
 
 # What needs system packages: other compilers, sanitizers, valgrind, pkg-config and git.
 test-c-full: test-c $(STATIC_LIBRARY)

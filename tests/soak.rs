@@ -6,7 +6,10 @@
 mod support;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,6 +17,11 @@ use oxpool::{Config, Error, FOREVER, Failure, Growth, Job, Outcome, Policy, Pool
 use oxpool::{TaskOptions, UNBOUNDED};
 use support::*;
 
+#[global_allocator]
+static ALLOCATOR: allocator::Counting = allocator::Counting;
+
+/// The slab keeps a few blocks of each size.
+const MEMORY_AT_REST: usize = 2 << 20;
 const MICRO: Duration = Duration::from_micros(1);
 const POLICIES: [Policy; 6] = [
     Policy::Abort,
@@ -88,7 +96,8 @@ impl Job for Chore {
     }
 }
 
-fn random_config(random: &mut Random, ledger: &Arc<Ledger>) -> Config {
+/// Also says whether the pool gets every thread that it asks for.
+fn random_config(random: &mut Random, ledger: &Arc<Ledger>) -> (Config, bool) {
     let (core, ledger) = (random.below(4), ledger.clone());
     let config =
         Config::new(core, core + 1 + random.below(6), random.pick(&[0, 1, 7, 600, UNBOUNDED]))
@@ -108,7 +117,7 @@ fn random_config(random: &mut Random, ledger: &Arc<Ledger>) -> Config {
         0 => Err(std::io::ErrorKind::WouldBlock.into()),
         _ => thread::Builder::new().spawn(|| thread.run()).map(|_| Box::new(()) as _),
     };
-    if random.one_in(4) { config.thread_factory(flaky) } else { config }
+    if random.one_in(4) { (config.thread_factory(flaky), false) } else { (config, true) }
 }
 
 fn submit_at_random(pool: &PoolHandle, ledger: &Arc<Ledger>, mut random: Random) {
@@ -159,6 +168,48 @@ fn submit_at_random(pool: &PoolHandle, ledger: &Arc<Ledger>, mut random: Random)
     futures.iter().for_each(|future| future.wait_settled(FOREVER).unwrap());
 }
 
+/// Marks its own bit when it ends. It is small enough to need no allocation.
+struct Speck {
+    marks: &'static [AtomicU64],
+    number: u32,
+    has_run: bool,
+}
+
+impl Speck {
+    fn mark(&self) {
+        let (word, bit) = (
+            &self.marks[self.number as usize % self.marks.len()],
+            self.number as usize / self.marks.len(),
+        );
+        assert_eq!(word.fetch_or(1 << bit, Relaxed) & 1 << bit, 0, "a task ended twice");
+    }
+}
+
+impl Job for Speck {
+    type Output = ();
+
+    fn run(&mut self) -> Result<(), Failure> {
+        assert!(!std::mem::replace(&mut self.has_run, true), "a task ran twice");
+        Ok(())
+    }
+
+    fn end(self, outcome: Outcome<'_>) {
+        assert_eq!(outcome.is_ok(), self.has_run);
+        self.mark();
+    }
+}
+
+/// As fast as the pool takes them, which is when its paths without locks are in use.
+fn flood(pool: &PoolHandle, marks: &'static [AtomicU64], mut random: Random) {
+    let view =
+        pool.with_options(TaskOptions::new().priority(random.pick(&[0, 0, 0, 0, 0, 0, 1, -1])));
+    for number in 0..64 * marks.len() as u32 {
+        if let Err(refused) = view.execute_job(Speck { marks, number, has_run: false }) {
+            refused.task.mark();
+        }
+    }
+}
+
 fn meddle(pool: &PoolHandle, mut random: Random) {
     for _ in 0..random.below(30) {
         let core = random.below(4);
@@ -181,13 +232,21 @@ fn meddle(pool: &PoolHandle, mut random: Random) {
 #[test]
 fn nothing_is_lost_run_twice_or_stranded() {
     let seconds = std::env::var("OXPOOL_SOAK_SECONDS").map_or(2, |text| text.parse().unwrap());
-    let (start, mut tasks) = (Instant::now(), 0);
+    let (start, mut tasks, mut mixed) = (Instant::now(), 0, 0);
+    let words = if seconds > 2 { 8192 } else { 128 };
+    let floods = [(); 2].map(|()| &*Vec::from_iter((0..words).map(|_| AtomicU64::new(0))).leak());
     for seed in (0..).take_while(|_| start.elapsed().as_secs() < seconds) {
         let (mut random, ledger) = (Random(seed), Arc::new(Ledger::default()));
-        let pool = pool(random_config(&mut random, &ledger));
+        let (config, has_threads) = random_config(&mut random, &ledger);
+        let (pool, floods) =
+            (pool(config), &floods[..if has_threads && random.one_in(3) { 2 } else { 0 }]);
         thread::scope(|scope| {
             for random in [(); 4].map(|()| random.split()) {
                 scope.spawn(|| submit_at_random(&pool, &ledger, random));
+            }
+            for &marks in floods {
+                let (pool, random) = (&pool, random.split());
+                scope.spawn(move || flood(pool, marks, random));
             }
             meddle(&pool, random);
         });
@@ -201,7 +260,11 @@ fn nothing_is_lost_run_twice_or_stranded() {
             (0, 0, 0, 0),
             "seed {seed}"
         );
-        tasks += stats.accepted;
+        let marks = floods.iter().copied().flatten();
+        assert!(marks.map(|word| word.swap(0, SeqCst)).all(|word| word == u64::MAX), "seed {seed}");
+        drop(pool);
+        assert!(allocator::in_use() < MEMORY_AT_REST, "seed {seed}: {}", allocator::in_use());
+        (tasks, mixed) = (tasks + stats.accepted, mixed + ended);
     }
-    println!("{tasks} tasks were accepted, and each ended once");
+    println!("{tasks} tasks were accepted, and each ended once. {mixed} mixed all features.");
 }

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import families, report, runner
+from . import chart, families, report, runner
 from .model import Case
 from .process import Process
 
@@ -23,6 +23,7 @@ def parse_arguments(rows: Sequence[str], contenders: Sequence[str]) -> argparse.
     add("--scale", type=float, default=1.0, help="multiplies the size of the work")
     add("--only", type=lambda names: names.split(","), metavar="CONTENDER,...", default=contenders)
     add("--json", type=Path, metavar="FILE", help="also write every sample to this file")
+    add("--chart", type=Path, metavar="FILE", help="also draw the headline rows, as SVG")
     add("--verbose", action="store_true", help="show every contender")
     add("--build-only", action="store_true", help="build the contenders and stop")
     arguments = parser.parse_intermixed_args()
@@ -34,8 +35,9 @@ def parse_arguments(rows: Sequence[str], contenders: Sequence[str]) -> argparse.
             parser.error(f"unknown {kind} {unknown[0]!r}; choose from {', '.join(known)}")
     if arguments.rounds < 1 or not 0 < arguments.scale < math.inf:
         parser.error("--rounds and --scale must be above zero")
-    if arguments.json and not arguments.json.parent.is_dir():
-        parser.error(f"--json: there is no directory {arguments.json.parent}")
+    for output in filter(None, (arguments.json, arguments.chart)):
+        if not output.parent.is_dir():
+            parser.error(f"there is no directory {output.parent}")
     return arguments
 
 
@@ -85,6 +87,8 @@ def main() -> int:
         print(failure)
     if arguments.json:
         report.write_json(arguments.json, measured, skipped)
+    if arguments.chart:
+        chart.write_chart(arguments.chart, measured)
     return 1 if failures else 0
 
 

@@ -69,10 +69,10 @@ def _summary_cells(summary: Summary | None, metric: Metric) -> list[str]:
     if summary is None:
         return ["", ""]
     spread = "" if summary.best == summary.worst else f"±{summary.spread:.0%}"
-    return [_quantity(summary.median, metric.unit), spread]
+    return [quantity(summary.median, metric.unit), spread]
 
 
-def _quantity(value: float, unit: str) -> str:
+def quantity(value: float, unit: str) -> str:
     for larger, size in (("ms", 1e6), ("us", 1e3)):
         if unit.startswith("ns") and value >= size:
             value, unit = value / size, unit.replace("ns", larger, 1)
@@ -83,7 +83,7 @@ def _target(target: Target | None, metric: Metric) -> str:
     if target is None:
         return ""
     if isinstance(target, Limit):
-        return _quantity(target.value, metric.unit)
+        return quantity(target.value, metric.unit)
     return f"{target.times:g}x"
 
 

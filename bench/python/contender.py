@@ -6,6 +6,7 @@ Usage: contender.py oxpool | oxpool-pool | stdlib | multiprocessing
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import gc
 import hashlib
 import http.client
@@ -22,6 +23,13 @@ from typing import Any
 
 Metrics = dict[str, float]
 MAP_BUFFER = 1024
+LANES = 16
+POOL_KEYWORDS: dict[str, dict[str, object]] = {
+    "block": {"queue_capacity": 1024, "rejection": "block"},
+    "caller_runs": {"queue_capacity": 1024, "rejection": "caller_runs"},
+    "timing": {"timing": True},
+    "alarm": {"stuck_after": 60},
+}
 BLOCK = bytes(range(256)) * 256
 
 
@@ -84,6 +92,36 @@ def fetch(port: int) -> bytes:
         return connection.getresponse().read()
 
 
+def use_feature(pool: Any, feature: str, numbers: range) -> list[int]:
+    """Passes each number through the pool."""
+    passed: list[int] = []
+    if feature == "execute":
+        for number in numbers:
+            pool.execute(passed.append, number)
+        pool.wait_idle()
+    elif feature == "run_all":
+        passed = pool.run_all([functools.partial(identity, number) for number in numbers])
+    elif feature == "timers":
+        timers = [pool.schedule(3600, identity, number) for number in numbers]
+        passed = [number for number, timer in enumerate(timers) if timer.cancel()]
+    elif feature == "fork":
+        passed = pool.submit(lambda: [pool.fork(identity, n).result() for n in numbers]).result()
+    else:
+        lanes = [open_lane(pool, feature, lane) for lane in range(LANES)]
+        futures = [lanes[number % LANES].submit(identity, number) for number in numbers]
+        passed = [future.result() for future in futures]
+    return passed
+
+
+def open_lane(pool: Any, feature: str, lane: int) -> Any:
+    options = {
+        "priority": {"priority": lane},
+        "keys": {"key": lane},
+        "expiry": {"expires_after": 60},
+    }
+    return pool.group() if feature == "group" else pool.with_options(**options.get(feature, {}))
+
+
 class Contender:
     """Each public method is a workload."""
 
@@ -140,6 +178,13 @@ class Contender:
 
         with self._pool(workers) as pool:
             return time_sum(count, lambda: asyncio.run(work(pool)))
+
+    def feature(self, workers: int, count: int, feature: str) -> Metrics:
+        if not self._is_ours:
+            return self.submit(workers, count)
+        keywords: dict[str, Any] = {"queue_capacity": None, **POOL_KEYWORDS.get(feature, {})}
+        with self._module.ThreadPool(workers, workers, **keywords) as pool:
+            return time_sum(count, lambda: sum(use_feature(pool, feature, range(count))))
 
     def memory(self, count: int) -> Metrics:
         gate = threading.Event()

@@ -3,9 +3,11 @@
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "oxpool")]
-pub mod advice_row;
+mod advice_row;
 pub mod algorithm_rows;
 pub mod fork_join_rows;
+#[cfg(feature = "oxpool")]
+pub mod oxpool_rows;
 pub mod protocol;
 pub mod queue_rows;
 pub mod timer_rows;

@@ -59,7 +59,7 @@ impl Tally {
     /// Leaked, so that a task captures one plain pointer, as in C, and no reference count.
     /// That also keeps its address unique, which is how a thread recognises it.
     pub fn leak() -> &'static Self {
-        let slots = (0..256).map(|_| Slot::default()).collect();
+        let slots = (0..2048).map(|_| Slot::default()).collect();
         Box::leak(Box::new(Self { slots, claimed: AtomicUsize::new(0) }))
     }
 

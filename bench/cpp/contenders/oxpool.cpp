@@ -1,9 +1,7 @@
 // oxpool through the C ABI of the shared library.
 #include <oxpool.h>
 
-#include "../algorithm_rows.hpp"
-#include "../option_rows.hpp"
-#include "../timer_rows.hpp"
+#include "../oxpool_rows.hpp"
 
 using namespace bench;
 
@@ -56,18 +54,49 @@ public:
     void open_lanes(size_t lanes) {
         while (lanes_.size() < lanes) lanes_.push_back(open_lane(lanes_.size()));
     }
-    template <class Call> Future submit(Call &call) {
-        oxpool_future_t *future = nullptr;
-        expect_ok(oxpool_submit(pool_.get(), invoke<Call>, &call, nullptr, &future));
-        return Future(future);
-    }
+    template <class Call> Future submit(Call &call) { return Future(start(oxpool_submit, call)); }
     template <class Call> Future schedule(int64_t delay_ns, Call &call) {
         oxpool_future_t *future = nullptr;
         expect_ok(oxpool_schedule(pool_.get(), delay_ns, invoke<Call>, &call, nullptr, &future));
         return Future(future);
     }
 
+    template <class Call> size_t run_all(size_t count, Call &call) {
+        std::vector<oxpool_call_t> calls(count, {invoke<Call>, &call, nullptr});
+        std::vector<oxpool_result_t> results(count);
+        expect_ok(oxpool_run_all(pool_.get(), calls.data(), count, OXPOOL_FOREVER, results.data()));
+        size_t sum = 0;
+        for (auto &result : results) sum += reinterpret_cast<uintptr_t>(result.value);
+        return sum;
+    }
+    template <class Call> size_t through_completion_queue(size_t count, Call &call) {
+        oxpool_completion_queue_t *queue = nullptr;
+        expect_ok(oxpool_completion_queue_new(nullptr, &queue));
+        for (size_t i = 0; i < count; ++i) {
+            expect_ok(oxpool_completion_queue_push(queue, start(oxpool_submit, call), nullptr));
+        }
+        size_t sum = 0;
+        for (size_t i = 0; i < count; ++i) {
+            oxpool_future_t *future = nullptr;
+            expect_ok(oxpool_completion_queue_pop(queue, OXPOOL_FOREVER, &future, nullptr));
+            sum += Future(future).get();
+        }
+        oxpool_completion_queue_free(queue);
+        return sum;
+    }
+    template <class Call> size_t fork_and_join_each(size_t count, Call &call) {
+        size_t sum = 0;
+        for (size_t i = 0; i < count; ++i) sum += Future(start(oxpool_fork, call)).get();
+        return sum;
+    }
+
 private:
+    template <class Give, class Call> oxpool_future_t *start(Give give, Call &call) {
+        oxpool_future_t *future = nullptr;
+        expect_ok(give(pool_.get(), invoke<Call>, &call, nullptr, &future));
+        return future;
+    }
+
     template <class T> static void execute_on(const Handle &pool, T &task) {
         auto run = [](void *arg) { static_cast<T *>(arg)->run(); };
         expect_ok(oxpool_execute(pool.get(), run, &task, nullptr));
@@ -141,8 +170,4 @@ private:
     Handle pool_;
 };
 
-int main() {
-    return serve({queue_rows<Executor>(), option_rows<Executor>(), timer_rows<Executor>(), join_rows<ForkJoin>(),
-                  algorithm_rows<ForkJoin>(),
-                  Rows{{"bounded", bounded<Executor>}, {"loop", loop<ForkJoin>}}});
-}
+int main() { return serve_every_row<Executor, ForkJoin>(); }

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..model import BUILD_DIR, Case, Comparison, Contender, Family, Limit, Metric, Params, Ratio
 
 C, RUST, CPP = "oxpool", "oxpool-rust", "oxpool-cpp"
+FRONTS = (C, CPP, RUST)
 QUEUE_PEERS = (
     *("jdk-linked", "jdk-transfer", "jdk-forkjoin"),
     *("onetbb", "glib", "asio", "rayon", "threadpool"),
@@ -21,6 +22,8 @@ CPUS = len(os.sched_getaffinity(0))
 BUDGET_SECONDS = 0.15
 MILLION = 1_000_000
 BYTES = Metric("bytes", "B")
+TIMERS: Params = {"workers": 2, "pending": MILLION, "count": 500_000, "victim": "oldest"}
+TIMER_SIZES = ("pending", "count")
 
 
 def contenders() -> Iterator[Contender]:
@@ -37,12 +40,13 @@ def contenders() -> Iterator[Contender]:
         yield Contender(f"jdk-{kind}", [*java, kind], make_target="jdk", warm_ups=3)
 
 
-def through_c(
-    peers: Sequence[str], must: float, goal: float, also: Sequence[str] = (RUST,)
-) -> list[Comparison]:
+def beside(judged: Comparison) -> list[Comparison]:
     """The targets apply to the C ABI; the other fronts are shown beside it."""
-    judged = Comparison(C, peers, Ratio(must), Ratio(goal))
-    return [judged, *(Comparison(front, peers) for front in also)]
+    return [judged, *(Comparison(front, judged.peers) for front in (CPP, RUST))]
+
+
+def through_c(peers: Sequence[str], must: float, goal: float) -> list[Comparison]:
+    return beside(Comparison(C, peers, Ratio(must), Ratio(goal)))
 
 
 def throughput(row: str, label: str, params: Params, comparisons: Sequence[Comparison]) -> Case:
@@ -56,7 +60,7 @@ def throughput_cases() -> Iterator[Case]:
         for submitters, workers in SHAPES
     }
     for shape, params in floods.items():
-        yield throughput("flood", shape, params, through_c(QUEUE_PEERS, 2, 4, also=(RUST, CPP)))
+        yield throughput("flood", shape, params, through_c(QUEUE_PEERS, 2, 4))
     for policy in ("block", "caller_runs"):
         for shape, params in floods.items():
             bounded: Params = {**params, "capacity": 1024, "policy": policy}
@@ -73,8 +77,7 @@ def throughput_cases() -> Iterator[Case]:
         # A step is five cycles, so a task is 1.2 us at 4.2 GHz.
         {"workers": 2, "steps": 1000, "count": 100_000},
         [
-            Comparison(C, QUEUE_PEERS, must=Ratio(1)),
-            Comparison(RUST, QUEUE_PEERS),
+            *beside(Comparison(C, QUEUE_PEERS, must=Ratio(1))),
             Comparison(C, QUEUE_PEERS, goal=Limit(90), metric=of_limit, note="of the limit"),
         ],
     )
@@ -119,37 +122,22 @@ def footprint_cases() -> Iterator[Case]:
 
 
 def timer_cases() -> Iterator[Case]:
-    params: Params = {"workers": 2, "pending": MILLION, "count": 500_000, "victim": "random"}
-    sizes = ("pending", "count")
     for victim in ("oldest", "random"):
-        among: Params = {**params, "victim": victim}
+        among: Params = {**TIMERS, "victim": victim}
         yield Case(
-            "timers", f"cancel {victim}", "timers", among, through_c(TIMER_PEERS, 2, 4), sizes
+            "timers", f"cancel {victim}", "timers", among, through_c(TIMER_PEERS, 2, 4), TIMER_SIZES
         )
     yield Case(
         "timers",
         "memory",
         "timers",
-        {**params, "count": 1},
+        {**TIMERS, "count": 1},
         [Comparison(C, TIMER_PEERS, Limit(150), metric=BYTES)],
         scaled=["pending"],
         fresh_process=True,
         warm_up=False,
         max_rounds=1,
     )
-    pendings = (("100k", 100_000), ("1M", MILLION), ("10M", 10 * MILLION))
-    for victim, (label, pending) in itertools.product(("oldest", "random"), pendings):
-        yield Case(
-            "timer-growth",
-            f"{victim} of {label}",
-            "timers",
-            {**params, "pending": pending, "victim": victim},
-            [Comparison(C)],
-            sizes,
-            fresh_process=True,
-            warm_up=False,
-            max_rounds=2,
-        )
     punctual = {"workers": 2, "delay_ns": 2 * MILLION, "count": 100}
     yield Case("lateness", "2 ms", "lateness", punctual, through_c(TIMER_PEERS, 2, 3.5))
 
@@ -172,7 +160,7 @@ def fork_join_cases() -> Iterator[Case]:
         ("short", 1000, 4000, Ratio(2)),
         ("long", MILLION, 8, None),
     ):
-        lines = [Comparison(front, ["rayon", "onetbb"], Ratio(1), goal) for front in (RUST, C)]
+        lines = [Comparison(front, ["rayon", "onetbb"], Ratio(1), goal) for front in FRONTS]
         for load in ("even", "skewed"):
             params: Params = {"length": length, "repeats": repeats, "load": load}
             yield inside("loops", f"{size} {load}", "loop", params, lines, "length")
@@ -182,7 +170,8 @@ def fork_join_cases() -> Iterator[Case]:
 
 
 def algorithm_cases() -> Iterator[Case]:
-    lines = [Comparison(RUST, ["rayon"], Ratio(1)), Comparison(C, ["onetbb"], Ratio(1))]
+    pairs = ((RUST, "rayon"), (C, "onetbb"), (CPP, "onetbb"))
+    lines = [Comparison(front, [peer], Ratio(1)) for front, peer in pairs]
     for label, workload, params, scaled in (
         ("merge sort", "merge_sort", {"keys": 10 * MILLION, "repeats": 1}, "keys"),
         ("13 queens", "queens", {"n": 13, "repeats": 2}, "repeats"),
@@ -191,10 +180,11 @@ def algorithm_cases() -> Iterator[Case]:
         yield inside("algorithms", label, workload, params, lines, scaled)
 
 
-def feature_cases() -> Iterator[Case]:
-    def flood_with(feature: str, lanes: int) -> Params:
-        return {"submitters": 1, "workers": 2, "count": 500_000, "feature": feature, "lanes": lanes}
+def flood_with(feature: str, lanes: int) -> Params:
+    return {"submitters": 1, "workers": 2, "count": 500_000, "feature": feature, "lanes": lanes}
 
+
+def feature_cases() -> Iterator[Case]:
     for row, peer, lane_counts in (
         ("priority", "jdk-priority", (4, 100)),
         ("keys", "asio", (1, 16, 1000)),
@@ -205,7 +195,7 @@ def feature_cases() -> Iterator[Case]:
                 f"{lanes} in use",
                 "with_feature",
                 flood_with(row, lanes),
-                [Comparison(C, [peer], Ratio(2))],
+                beside(Comparison(C, [peer], Ratio(2))),
                 budget_seconds=BUDGET_SECONDS,
             )
     for feature, must in (
@@ -214,11 +204,53 @@ def feature_cases() -> Iterator[Case]:
         ("group", None),
         ("alarm", None),
     ):
-        lines = [Comparison(C, must=must)]
+        lines = beside(Comparison(C, must=must))
         yield Case("feature-cost", feature, "feature_cost", flood_with(feature, 1), lines)
+    for form, count in itertools.product(("run_all", "completion_queue", "fork"), (1000, 300_000)):
+        params: Params = {"workers": 2, "form": form, "count": count}
+        yield Case("batch", f"{form} of {count}", "batch", params, beside(Comparison(C)))
     of_best = Metric("percent_of_best", "%", higher_is_better=True)
     lines = [Comparison(RUST, must=Limit(90), metric=of_best)]
     yield Case("advice", "of a sweep", "advice", {"count": 500}, lines, warm_up=False, max_rounds=2)
+
+
+def growth_cases() -> Iterator[Case]:
+    alone = [Comparison(C)]
+    for count in (100_000, MILLION, 10 * MILLION, 100 * MILLION):
+        params: Params = {"submitters": 1, "workers": 2, "count": count}
+        yield Case("growth", f"{count} tasks", "flood", params, alone, max_rounds=3)
+    for workers in (20, 200, 2000):
+        lines = [Comparison(RUST), Comparison(RUST, metric=Metric("life_ns"), note="life of each")]
+        yield Case(
+            "growth",
+            f"{workers} workers",
+            "crowd",
+            {"workers": workers, "count": MILLION},
+            lines,
+            max_rounds=3,
+        )
+    for feature, lanes in itertools.product(("keys", "priority"), (1000, 10_000, 100_000)):
+        yield Case(
+            "growth",
+            f"{lanes} of {feature}",
+            "with_feature",
+            flood_with(feature, lanes),
+            alone,
+            max_rounds=3,
+        )
+    pendings = (("100k", 100_000), ("1M", MILLION), ("10M", 10 * MILLION))
+    for victim, (label, pending) in itertools.product(("oldest", "random"), pendings):
+        yield Case(
+            "growth",
+            f"{label} timers, cancel {victim}",
+            "timers",
+            {**TIMERS, "pending": pending, "victim": victim},
+            [Comparison(C)],
+            TIMER_SIZES,
+            fresh_process=True,
+            warm_up=False,
+            max_rounds=2,
+        )
 
 
 FAMILY = Family(
@@ -230,5 +262,6 @@ FAMILY = Family(
         *fork_join_cases(),
         *algorithm_cases(),
         *feature_cases(),
+        *growth_cases(),
     ],
 )

@@ -1,5 +1,6 @@
 """The rows for Python. BENCH_PYTHON names the interpreter; the default is python3."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -46,6 +47,18 @@ def overhead_cases() -> Iterator[Case]:
     )
 
 
+def feature_cases() -> Iterator[Case]:
+    """The standard library has none of these. Its plain `submit` is the yardstick."""
+    features = (
+        *("execute", "block", "caller_runs", "priority", "keys", "expiry", "group", "timing"),
+        *("alarm", "run_all", "timers", "fork"),
+    )
+    for feature, count in itertools.product(features, (1000, 50_000)):
+        params: Params = {"workers": 4, "count": count, "feature": feature}
+        lines = [Comparison(POOL, [STDLIB])]
+        yield Case("py-features", f"{feature} of {count}", "feature", params, lines, max_rounds=3)
+
+
 def real_work_cases() -> Iterator[Case]:
     no_slower = [Comparison(EXECUTOR, [STDLIB], Ratio(1))]
     for row, kinds in (("py-io", ("sleep", "http")), ("py-gil-free", ("hashlib", "zlib"))):
@@ -59,4 +72,6 @@ def real_work_cases() -> Iterator[Case]:
     yield Case("py-scaling", f"x{CPUS}", "scaling", {"workers": CPUS, "count": 400}, [scales])
 
 
-FAMILY = Family(contenders=list(contenders()), cases=[*overhead_cases(), *real_work_cases()])
+FAMILY = Family(
+    contenders=list(contenders()), cases=[*overhead_cases(), *feature_cases(), *real_work_cases()]
+)

@@ -6,15 +6,13 @@ use oxpool::{Config, Policy, TaskFuture, ThreadPool};
 use oxpool_bench::fork_join_rows::{self, ForkJoin, Join};
 use oxpool_bench::queue_rows::{self, Bounded, Executor, WhenFull};
 use oxpool_bench::timer_rows::{self, Scheduler};
-use oxpool_bench::{advice_row, algorithm_rows, protocol};
+use oxpool_bench::{algorithm_rows, oxpool_rows, protocol};
 
 struct Oxpool(ThreadPool);
 
 impl Oxpool {
     fn start(config: Config) -> Self {
-        let pool = ThreadPool::new(config).expect("the configuration is valid");
-        pool.prestart().expect("the workers start");
-        Self(pool)
+        Self(oxpool_rows::start(config))
     }
 }
 
@@ -99,6 +97,6 @@ fn main() {
         timer_rows::rows::<Oxpool>(),
         fork_join_rows::rows::<Oxpool>(),
         algorithm_rows::rows::<Oxpool>(),
-        vec![("advice", advice_row::advice)],
+        oxpool_rows::rows(),
     ]);
 }

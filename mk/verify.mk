@@ -1,0 +1,47 @@
+# The slow checks. `make verify` runs them all, which takes hours on two cores.
+
+SECONDS_TO_SOAK ?= 120
+MODEL_SEEDS ?= 20000
+RUNS ?= 200
+MUTANTS := $(BUILD)/tools/bin/cargo-mutants
+
+.PHONY: verify soak soak-python verify-model verify-loom verify-wake verify-flakes verify-mutants
+
+verify: soak soak-python verify-model verify-loom verify-wake verify-flakes verify-mutants \
+	test-c-full test-python-all
+
+SOAK = OXPOOL_SOAK_SECONDS=$(1) $(2) cargo test --locked --profile soak --test soak -- --nocapture
+FIRST_CPU = $$(taskset --cpu-list --pid $$$$ | sed 's/.*: //; s/[-,].*//')
+
+soak:
+	$(call SOAK,$(SECONDS_TO_SOAK))
+	$(call SOAK,$$(($(SECONDS_TO_SOAK) / 2)),taskset --cpu-list $(FIRST_CPU))
+
+soak-python: $(VENV)/tools.stamp $(VENV)/oxpool.stamp
+	OXPOOL_SOAK_SECONDS=$(SECONDS_TO_SOAK) $(VENV_BIN)/python -m pytest -qs tests/python/test_soak.py
+
+verify-model:
+	OXPOOL_MODEL_SEEDS=$(MODEL_SEEDS) cargo test --locked --test pool model
+
+verify-loom:
+	LOOM_MAX_PREEMPTIONS=2 $(MAKE) test-loom
+
+verify-wake:
+	$(PYTHON) tests/wake_mutations.py
+
+# Beside a process that never sleeps, and that ends with this shell.
+verify-flakes: test-rust test-c test-python
+	while kill -0 $$$$; do :; done 2> /dev/null & \
+	for run in $$(seq $(RUNS)); do \
+		echo "run $$run" && cargo test --quiet --locked --tests && \
+		$(C_OUT)/test-c && $(C_OUT)/test-cpp && $(C_OUT)/test-hosts && \
+		$(VENV_BIN)/python -m pytest -q || exit; \
+	done
+
+$(MUTANTS):
+	cargo install --locked --root $(BUILD)/tools cargo-mutants cargo-nextest
+
+# Some mutants allocate or start threads without end.
+verify-mutants: $(MUTANTS)
+	ulimit -v 8000000; PATH='$(abspath $(BUILD))/tools/bin':$$PATH OXPOOL_WATCHDOG_SECONDS=8 \
+		MALLOC_ARENA_MAX=2 cargo mutants --jobs 4 --output target $(ARGS)
