@@ -74,6 +74,7 @@ DIST_NAME = oxpool-$(VERSION)-$(shell uname -m)-linux
 dist:
 	rm -rf $(BUILD)/dist
 	$(MAKE) install DESTDIR= PREFIX='$(BUILD)/dist/$(DIST_NAME)'
+	install -m 644 LICENSE-* '$(BUILD)/dist/$(DIST_NAME)'
 	tar -C $(BUILD)/dist --owner=0 --group=0 -czf $(BUILD)/$(DIST_NAME).tar.gz $(DIST_NAME)
 
 # Programs in the tree. Each VARIANT of compiler and flags has a directory of its own.

@@ -303,7 +303,8 @@ impl Deque {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(test)]
+#[cfg(loom)]
 mod models {
     use loom::sync::Arc;
     use loom::thread;

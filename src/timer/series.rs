@@ -46,7 +46,8 @@ pub(crate) fn next_due(kind: Kind, rule: CatchUp, period: u64, due: u64, now: u6
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(test)]
+#[cfg(not(loom))]
 mod tests {
     use super::*;
 
