@@ -258,6 +258,18 @@ fn a_caller_on_the_shortcut_against_idleness_and_shutdown() {
 }
 
 #[test]
+fn two_callers_on_the_shortcut_count_apart() {
+    check(Config::new(1, 1, 0).rejection(Policy::CallerRuns), |pool| {
+        let (release, handle) = (overload(pool), pool.handle());
+        let other = spawn(move || (0..2).for_each(|_| handle.execute(|| ()).unwrap()));
+        pool.execute(|| ()).unwrap();
+        other.join().unwrap();
+        assert_eq!(pool.stats().unwrap().ran_on_caller, 4);
+        release();
+    });
+}
+
+#[test]
 fn a_free_worker_closes_the_shortcut() {
     check(Config::new(1, 1, 0).rejection(Policy::CallerRuns), |pool| {
         let meet = rendezvous();

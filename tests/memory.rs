@@ -157,6 +157,28 @@ fn whichever_allocation_fails_a_submission_is_refused_or_runs() {
 }
 
 #[test]
+fn a_queue_that_cannot_grow_refuses_timers_and_timed_tasks() {
+    let _turn = baseline();
+    let pool = pool(Config::fixed(1).timing(true));
+    let gate = pool.occupy(1);
+    pool.schedule(HOUR, || ()).unwrap();
+    for budget in (0..300_000).step_by(7000) {
+        let errors = with_budget(budget, || {
+            std::iter::repeat_with(|| pool.schedule(HOUR, || ()))
+                .find_map(Result::err)
+                .map(Error::from)
+        });
+        assert_eq!(errors, Some(Error::NoMemory));
+        let errors = with_budget(budget, || {
+            std::iter::repeat_with(|| pool.execute(|| ())).find_map(Result::err).map(Error::from)
+        });
+        assert_eq!(errors, Some(Error::NoMemory));
+    }
+    pool.shutdown_now().unwrap();
+    gate.open();
+}
+
+#[test]
 fn a_future_forgets_the_waits_and_queues_that_gave_up_on_it() {
     let used = baseline();
     let pool = pool(Config::single());
@@ -165,6 +187,13 @@ fn a_future_forgets_the_waits_and_queues_that_gave_up_on_it() {
     for _ in 0..20_000 {
         oxpool::CompletionQueue::<(), _>::new().push(&future).unwrap();
     }
+    let (queue, group) = (oxpool::CompletionQueue::<()>::new(), pool.group());
+    group.execute(|| ()).unwrap();
+    let (before, moment) = (in_use(), 200 * MS / 1000);
+    for _ in 0..500 {
+        assert!(queue.pop(moment).is_err() && group.wait(moment).is_err());
+    }
+    assert!(in_use() < before + 10_000, "{}", in_use() - before);
     assert!(used() < SLACK, "{}", used());
     gate.open();
 }

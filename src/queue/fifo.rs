@@ -315,3 +315,7 @@ impl Fifo<'_> {
         }
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests;

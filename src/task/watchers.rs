@@ -115,3 +115,46 @@ impl Header {
         pinned
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use std::thread;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::job::Once;
+    use crate::task::{CellRef, Kind};
+
+    fn cell() -> CellRef {
+        CellRef::new(Once::new(|| ()), Kind::Task, (), (), std::ptr::null()).unwrap()
+    }
+
+    /// Gives the thread ample time to return too early.
+    fn is_held_up<T>(thread: &thread::ScopedJoinHandle<'_, T>) -> bool {
+        thread::sleep(Duration::from_millis(20));
+        !thread.is_finished()
+    }
+
+    #[test]
+    fn sealing_waits_for_whoever_uses_the_pool() {
+        let cell = cell();
+        thread::scope(|scope| {
+            let held_up = cell.with_pool(|_| is_held_up(&scope.spawn(|| cell.clone().seal())));
+            assert_eq!(held_up, Some(true));
+        });
+        assert_eq!(cell.with_pool(|_| ()), None);
+    }
+
+    #[test]
+    fn a_callback_that_comes_too_late_comes_back_once_the_cell_has_settled() {
+        let cell = cell();
+        let sealed = cell.clone().seal();
+        thread::scope(|scope| {
+            let adder = scope.spawn(|| cell.watch(Watcher::Callback(Box::new(|| ()))).is_err());
+            let held_up = is_held_up(&adder);
+            sealed.settle(&ErrorHandler::default());
+            assert!(held_up && adder.join().unwrap());
+        });
+    }
+}

@@ -280,6 +280,13 @@ mod tests {
     }
 
     #[test]
+    fn a_distant_timer_comes_out_even_if_nobody_has_ordered_it() {
+        let mut heap = TimerHeap::default();
+        heap.push(timer(Kind::OneShot, 10 * NOTICE, 0), 0);
+        assert!(heap.pop_due(10 * NOTICE).is_some());
+    }
+
+    #[test]
     fn distant_timers_are_ordered_in_batches_before_the_first_is_due() {
         let mut heap = TimerHeap::default();
         (0..600).for_each(|n| heap.push(timer(Kind::OneShot, 10 * NOTICE - u64::from(n), n), 0));

@@ -182,3 +182,10 @@ fn the_capacity_changes_live_and_a_lower_one_drops_nothing() {
     gate.open();
     assert_eq!(pool.idle().completed, 5);
 }
+
+#[test]
+fn a_refusal_reads_as_its_error() {
+    let pool = pool(Config::fixed(1));
+    pool.shutdown().unwrap();
+    assert_eq!(pool.execute(|| ()).unwrap_err().to_string(), "the pool is shut down");
+}

@@ -109,3 +109,12 @@ fn an_event_loop_is_woken_once_for_a_batch_and_not_by_a_push() {
     pool.idle();
     assert_eq!((woken.get(), finished.len()), (1, 5));
 }
+
+#[test]
+fn a_completion_queue_shows_what_it_holds() {
+    let (pool, queue, mut sum) = (pool(Config::fixed(1)), CompletionQueue::new(), 0);
+    (1..=3).for_each(|n| queue.push(pool.submit(move || n).unwrap()).unwrap());
+    pool.idle();
+    queue.for_each_item(|future| sum += future.get(NOW).unwrap());
+    assert_eq!(sum, 6);
+}

@@ -182,6 +182,7 @@ fn reach_every_site(pool: &PoolHandle, trap: &Arc<Trap>, by_outsider: bool) {
     }
     let second_gate = Gate::default();
     trap.count(blocker.execute_job(trap.job(Some(&second_gate))));
+    until(|| by_outsider || trap.has_sprung.load(SeqCst) || second_gate.arrivals() > 0);
     (0..4).for_each(|_| trap.count(keyed.submit_job(trap.job(None), watch)));
     trap.count(pool.schedule_job(HOUR, Repeat::FixedRate(HOUR), trap.job(None), watch));
     pool.cancel_oldest_with(|_| trap.reach(Site::Visitor)).unwrap();

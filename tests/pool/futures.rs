@@ -104,3 +104,21 @@ fn a_future_can_be_awaited_and_wakes_only_its_latest_waker() {
     assert_eq!(woken.map(|count| count.get()), [0, 1]);
     assert_eq!(future.poll(&mut Context::from_waker(Waker::noop())), Poll::Ready(Ok(7)));
 }
+
+#[test]
+fn a_failure_keeps_its_value_and_equals_only_its_clones() {
+    let (failure, other) = (Failure::with_value("no", 7_u8), Failure::new("no"));
+    assert_eq!((failure.value(), failure.value::<u16>()), (Some(&7_u8), None));
+    assert!(failure == failure.clone() && failure != other);
+}
+
+#[test]
+fn a_waker_can_be_taken_back() {
+    let (pool, woken) = (pool(Config::fixed(1)), Counter::default());
+    let (gate, future) = (pool.occupy(1), pool.submit(|| ()).unwrap());
+    let wakers = [(); 2].map(|()| woken.waker());
+    wakers.iter().for_each(|waker| future.notify_when_settled(waker.clone()));
+    future.stop_notifying(&wakers[0]);
+    assert_eq!((future.cancel(), woken.get()), (true, 1));
+    gate.open();
+}

@@ -84,6 +84,7 @@ fn termination_waits_until_every_thread_has_exited() {
         pool.execute(move || AT_EXIT.set(Some(Box::new(on_drop(move || gate.pass()))))).unwrap();
         pool.shutdown().unwrap();
         exiting.await_arrivals(1);
+        assert_eq!(pool.await_termination(MS), Err(Error::TimedOut));
         assert_eq!(
             (pool.now().state, pool.await_termination(MS)),
             (State::Terminated, Err(Error::TimedOut))

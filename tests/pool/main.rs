@@ -4,6 +4,7 @@
 
 mod admission;
 mod bulk;
+mod claims;
 mod faults;
 mod fork_join;
 mod futures;
@@ -13,11 +14,13 @@ mod keys;
 mod lifecycle;
 mod metrics;
 mod model;
+mod nesting;
 mod overload;
 mod priorities;
 mod promises;
 mod rejection;
 mod rescue;
+mod spares;
 #[path = "../support/mod.rs"]
 mod support;
 mod threads;

@@ -63,6 +63,12 @@ fn prometheus_text_keeps_any_name_a_label_value() {
         r#"oxpool_tasks_completed_total{pool="é\"} 1\n\\"} 1"#,
         r#"oxpool_state{pool="é\"} 1\n\\",state="running"} 1"#,
         r#"oxpool_run_time_seconds_bucket{pool="é\"} 1\n\\",le="+Inf"} 1"#,
+        r#"oxpool_run_time_seconds_bucket{pool="é\"} 1\n\\",le="68.719476736"} 1"#,
+        &format!(
+            r#"oxpool_run_time_seconds_sum{{pool="é\"}} 1\n\\"}} {}"#,
+            odd.now().timing.unwrap().run_time.mean.as_secs_f64()
+        ),
+        "# TYPE oxpool_run_time_seconds histogram",
         &format!("oxpool_max_workers{{pool=\"{}\"}} +Inf", plain.name()),
     ];
     for line in lines {
@@ -132,4 +138,27 @@ fn each_task_is_timed_from_its_own_submission_whatever_leaves_the_queue_before_i
     assert_eq!(waits.count, 601);
     assert!(waits.p50 >= 5 * MS && waits.mean >= 4 * MS, "{waits:?}");
     assert!(waits.p99 <= before.elapsed() * 9 / 8, "{waits:?}");
+}
+
+#[test]
+fn times_count_from_the_task_and_not_from_the_pool_with_any_other_feature() {
+    let (alarm, longest) = (Gate::default(), std::sync::Arc::new(std::sync::OnceLock::new()));
+    let (ring, noted) = (alarm.clone(), longest.clone());
+    let timed = Config::fixed(1).timing(true);
+    let with_alarm =
+        timed.clone().on_stuck(MS, move |stuck| (_ = noted.set(stuck.running_for), ring.open()).1);
+    let pools = [with_alarm, timed.clone().before_task(|_| ()), timed].map(pool);
+    pools.iter().for_each(|pool| _ = pool.prestart());
+    oxpool::sleep(100 * MS).unwrap();
+    let start = std::time::Instant::now();
+    for (pool, priority) in pools.iter().flat_map(|pool| [(pool, 0), (pool, 1)]) {
+        let held = alarm.clone();
+        pool.with_options(oxpool::TaskOptions::new().priority(priority))
+            .execute(move || held.pass())
+            .unwrap();
+    }
+    for times in pools.map(|pool| pool.idle().timing.unwrap()) {
+        assert_eq!(times.run_time.count, 2);
+        assert!(times.queue_wait.max.max(*longest.get().unwrap()) <= start.elapsed(), "{times:?}");
+    }
 }

@@ -182,3 +182,37 @@ fn a_view_can_refuse_to_wait_or_to_be_discarded() {
     pool.idle();
     assert_eq!(log.get(), ["kept"]);
 }
+
+#[test]
+fn a_slot_is_offered_as_soon_as_a_worker_takes_its_next_task() {
+    let (pool, first) = full(3, BLOCK);
+    pool.cancel_queued().unwrap();
+    let [second, third, rest] = [(); 3].map(|()| Gate::default());
+    [&second, &third, &rest].iter().for_each(|gate| _ = pool.wait_at(gate).unwrap());
+    first.open();
+    second.await_arrivals(1);
+    pool.wait_at(&rest).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| pool.wait_at(&rest).unwrap());
+        // Long enough for it to fall asleep, though the test holds either way.
+        oxpool::sleep(10 * MS).unwrap();
+        second.open();
+    });
+    [third, rest].iter().for_each(Gate::open);
+}
+
+#[test]
+fn a_waker_whose_key_is_held_is_told_of_a_slot_and_of_a_shutdown() {
+    let (pool, gate, told) = (pool(Config::new(1, 1, 1)), Gate::default(), Counter::default());
+    let (keyed, held) = (pool.with_options(TaskOptions::new().key(1)), gate.clone());
+    keyed.execute(move || held.pass()).unwrap();
+    let changes: [&dyn Fn(); 2] = [&|| _ = pool.cancel_queued(), &|| pool.shutdown().unwrap()];
+    for (before, change) in changes.into_iter().enumerate() {
+        pool.execute(|| ()).unwrap();
+        keyed.notify_when_room(told.waker()).unwrap();
+        assert_eq!(told.get(), before);
+        change();
+        assert_eq!(told.get(), before + 1);
+    }
+    gate.open();
+}

@@ -25,6 +25,10 @@ fn a_waiter_runs_its_queued_task_when_every_worker_waits() {
 #[test]
 fn it_does_not_while_another_worker_could_or_the_wait_is_timed() {
     let pool = pool(Config::fixed(2));
+    let handle = pool.handle();
+    // A wait that is over does not count.
+    let earlier = pool.submit(move || handle.schedule(5 * MS, || ()).unwrap().wait());
+    assert_eq!(earlier.unwrap().wait(), Ok(Ok(())));
     let (gate, handle) = (pool.occupy(1), pool.handle());
     let waiter = pool.submit(move || {
         let inner = handle.submit(|| std::thread::current().id()).unwrap();
@@ -78,4 +82,18 @@ fn a_single_pool_fails_the_wait_instead_and_stays_serial() {
         .unwrap();
     pool.idle();
     assert_eq!(log.get(), [Error::WouldDeadlock.to_string().as_str(), "inner"]);
+}
+
+#[test]
+fn a_group_is_rescued_although_its_oldest_and_newest_members_are_timers() {
+    let pool = pool(Config::fixed(1));
+    let group = pool.group();
+    let waiter = pool.submit(move || {
+        let own = group.clone();
+        group.schedule(HOUR, || ()).unwrap();
+        group.execute(move || _ = own.cancel()).unwrap();
+        group.schedule(HOUR, || ()).unwrap();
+        group.wait(FOREVER)
+    });
+    assert_eq!(waiter.unwrap().wait(), Ok(Ok(())));
 }

@@ -127,3 +127,48 @@ fn a_factory_that_panics_or_drops_the_work_loses_nothing() {
     assert_eq!(future.wait(), Err(Error::NoThread));
     assert_eq!(forgetful.terminate().failed, 1);
 }
+
+#[test]
+fn the_smallest_stack_is_64_kib() {
+    assert!(Config::fixed(1).stack_size((64 << 10) - 1).check().is_err());
+    assert_eq!(pool(Config::fixed(1).stack_size(64 << 10)).submit(|| 1).unwrap().wait(), Ok(1));
+}
+
+#[test]
+fn the_alarm_asks_again_for_a_thread_that_was_refused() {
+    let (asked, alarm) = (Counter::default(), Gate::default());
+    let (ring, held) = (alarm.clone(), alarm.clone());
+    let pool =
+        pool(Config::fixed(1).on_stuck(MS, move |_| ring.open()).thread_factory(move |thread| {
+            if asked.add() == 2 { Err(io::ErrorKind::WouldBlock.into()) } else { spawn(thread) }
+        }));
+    pool.execute(|| ()).unwrap();
+    pool.submit(move || held.pass()).unwrap().wait().unwrap();
+}
+
+#[test]
+fn after_shutdown_prestart_starts_workers_only_for_queued_work() {
+    let (pool, refuse) = refusing(Config::fixed(2));
+    let gate = pool.occupy(1);
+    refuse.store(true, SeqCst);
+    let queued = pool.submit(|| 1).unwrap();
+    pool.shutdown().unwrap();
+    assert_eq!(pool.prestart(), Err(Error::NoThread));
+    gate.open();
+    assert_eq!((queued.wait(), pool.prestart()), (Ok(1), Ok(0)));
+}
+
+#[test]
+fn wait_idle_covers_a_due_timer_that_the_clock_has_not_noticed() {
+    let clock = Gate::default();
+    let held = clock.clone();
+    let pool = pool(Config::fixed(1).thread_factory(move |thread| {
+        let held = (!thread.is_worker()).then(|| held.clone());
+        thread::spawn(move || (held.iter().for_each(Gate::pass), thread.run()));
+        Ok(Box::new(()))
+    }));
+    let timer = pool.schedule(5 * MS, || ()).unwrap();
+    until(|| timer.time_left() == Some(NOW));
+    assert_eq!(pool.idle().completed, 1);
+    clock.open();
+}

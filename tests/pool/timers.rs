@@ -247,3 +247,12 @@ fn a_zero_period_is_an_error_that_names_it() {
     assert!(errors.iter().all(|error| error.to_string().contains("period")));
     assert_eq!(pool.submit(|| ()).unwrap().time_left(), None);
 }
+
+#[test]
+fn at_shutdown_a_one_shot_that_is_due_is_no_longer_pending() {
+    let pool = pool(Config::fixed(1).one_shots_after_shutdown(false));
+    let (gate, due) = (pool.occupy(1), pool.schedule(NOW, || 1).unwrap());
+    pool.shutdown().unwrap();
+    gate.open();
+    assert_eq!(due.wait(), Ok(1));
+}

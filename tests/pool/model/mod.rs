@@ -171,7 +171,7 @@ impl<F: Front> Trial<F> {
 }
 
 fn agrees_with_the_model<F: Front>(first_seed: u64) {
-    let seeds = std::env::var("OXPOOL_MODEL_SEEDS").map_or(100, |text| text.parse().unwrap());
+    let seeds = std::env::var("OXPOOL_MODEL_SEEDS").map_or(300, |text| text.parse().unwrap());
     for seed in first_seed..first_seed + seeds {
         let (_watchdog, mut generator) = (Watchdog::start(None), Generator::new(seed));
         let setup = generator.setup();
