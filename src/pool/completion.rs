@@ -1,19 +1,19 @@
 //! Futures in the order in which they settle.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, Weak};
-use std::task::{Wake, Waker};
+use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use super::TaskFuture;
 use crate::engine::{Awaited, Engine, Frame, wait_for};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Deadline, Interrupts, Mutex, WaitList};
-use crate::task::{CellRef, Place, Unsettled, Watcher};
+use crate::sync::{Deadline, Interrupts, Mutex, MutexGuard, WaitList};
+use crate::task::{CellRef, Lane, Listener, Place, Unsettled, Watcher};
 use crate::{Error, sys};
 
 /// Hands out futures, from any pools, as they settle. Any number of threads may push and pop.
@@ -35,7 +35,7 @@ use crate::{Error, sys};
 /// # Ok::<(), oxpool::Error>(())
 /// ```
 pub struct CompletionQueue<T, F = TaskFuture<T>> {
-    items: Mutex<BTreeMap<u64, (F, Waker)>>,
+    items: Mutex<Lane<F>>,
     board: Arc<Board>,
     generation: u16,
     output: PhantomData<fn() -> T>,
@@ -58,26 +58,19 @@ struct BoardState {
     when_ready: WaitList,
 }
 
-struct Ticket {
-    board: Weak<Board>,
-    number: u64,
-}
-
-impl Wake for Ticket {
-    fn wake(self: Arc<Self>) {
-        let Some(board) = self.board.upgrade() else { return };
-        board.change(|state| {
-            state.unsettled.remove(self.number);
-            state.settled.push_back(self.number);
-        });
+impl Listener for Board {
+    fn hear(&self, number: u64) {
+        let mut state = self.state.lock();
+        state.unsettled.remove(number);
+        state.settled.push_back(number);
+        self.announce(state);
     }
 }
 
 impl Board {
     /// Makes a change, and has everybody who waits look again.
-    fn change(&self, change: impl FnOnce(&mut BoardState)) {
-        let mut state = self.state.lock();
-        change(&mut state);
+    /// Follows each change.
+    fn announce(&self, mut state: MutexGuard<'_, BoardState>) {
         self.has_settled.store(!state.settled.is_empty(), Relaxed);
         let mut watchers: Vec<_> = state.watchers.take_all().collect();
         if !state.settled.is_empty() {
@@ -141,12 +134,19 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
     pub fn push(&self, item: F) -> Result<(), Error> {
         self.check_process().and(item.borrow().check_process())?;
         let cell = item.borrow().cell().clone();
-        let mut number = 0;
-        self.board.change(|state| number = state.unsettled.add(cell.clone()));
-        let ticket = Waker::from(Arc::new(Ticket { board: Arc::downgrade(&self.board), number }));
-        self.items.lock().insert(number, (item, ticket.clone()));
-        if (*cell).watch(Watcher::Waiter(ticket.clone())).is_err() {
-            ticket.wake();
+        let (mut items, mut state) = (self.items.lock(), self.board.state.lock());
+        let is_settled = cell.is_settled();
+        let number = if is_settled {
+            state.unsettled.draw_number()
+        } else {
+            state.unsettled.add(cell.clone())
+        };
+        items.push(number, item);
+        drop(items);
+        state.settled.extend(is_settled.then_some(number));
+        self.board.announce(state);
+        if !is_settled && (*cell).watch(Watcher::Listener(self.board.clone(), number)).is_err() {
+            self.board.hear(number);
         }
         Ok(())
     }
@@ -161,7 +161,7 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
         let deadline = Deadline::after(timeout);
         loop {
             if let Some(number) = self.board.take() {
-                return Ok(self.items.lock().remove(&number).expect("each ticket has an item").0);
+                return Ok(self.items.lock().remove(number).expect("each number has an item"));
             }
             if timeout.is_zero() {
                 return Err(Error::TimedOut);
@@ -215,14 +215,15 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
 
     /// The futures that have not been popped, in the order of pushing.
     pub fn into_items(self) -> impl Iterator<Item = F> {
-        self.take_items().into_values().map(|(item, _)| item)
+        let mut items = self.take_items();
+        std::iter::from_fn(move || items.pop())
     }
 
     /// Shows each future that has not been popped. The queue is locked meanwhile, so `visit` must be
     /// quick and must not use it.
     pub fn for_each_item(&self, mut visit: impl FnMut(&F)) {
         if self.check_process().is_ok() {
-            self.items.lock().values().for_each(|(item, _)| visit(item));
+            self.items.lock().items().for_each(|(_, item)| visit(item));
         }
     }
 }
@@ -235,15 +236,13 @@ impl<T, F: Borrow<TaskFuture<T>>> Default for CompletionQueue<T, F> {
 
 impl<T, F> CompletionQueue<T, F> {
     /// Empties the queue. Its futures forget it, since they may outlive many queues.
-    fn take_items(&self) -> BTreeMap<u64, (F, Waker)> {
+    fn take_items(&self) -> Lane<F> {
         if self.generation != sys::generation() {
-            return BTreeMap::new();
+            return Lane::default();
         }
         let items = std::mem::take(&mut *self.items.lock());
         let unsettled = std::mem::take(&mut self.board.state.lock().unsettled);
-        for (number, cell) in unsettled.entries() {
-            cell.unwatch(&items[&number].1);
-        }
+        unsettled.cells().for_each(|cell| cell.remove_listener(&*self.board));
         items
     }
 }

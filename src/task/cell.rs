@@ -340,6 +340,9 @@ impl Sealed {
                     Watcher::Waiter(waker) | Watcher::Poller(waker) => {
                         errors.guard(|| waker.wake())
                     }
+                    Watcher::Listener(listener, number) => {
+                        errors.guard(move || listener.hear(number))
+                    }
                     Watcher::Callback(callback) => callbacks.push(callback),
                     Watcher::Unread(..) | Watcher::Sleeper(_) => {}
                 }

@@ -23,7 +23,7 @@ pub(crate) use lane::{Lane, SMALL_LANE};
 pub(crate) use state::{Header, Kind, Place};
 pub(crate) use tag::{MaybeTag, Members, Tag};
 pub(crate) use unsettled::Unsettled;
-pub(crate) use watchers::Watcher;
+pub(crate) use watchers::{Listener, Watcher};
 
 use crate::{Error, Failure, Job, Outcome, Refused, TaskInfo};
 

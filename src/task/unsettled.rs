@@ -15,11 +15,17 @@ impl Unsettled {
         self.cells.reserve()
     }
 
-    /// Returns the number to remove it by, which is never zero.
-    pub(crate) fn add(&mut self, cell: CellRef) -> u64 {
+    /// Returns a number that no other has, and that is never zero.
+    pub(crate) fn draw_number(&mut self) -> u64 {
         self.last_number += 1;
-        self.cells.push(self.last_number, cell);
         self.last_number
+    }
+
+    /// Returns the number to remove it by.
+    pub(crate) fn add(&mut self, cell: CellRef) -> u64 {
+        let number = self.draw_number();
+        self.cells.push(number, cell);
+        number
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -30,12 +36,12 @@ impl Unsettled {
         self.cells.remove(number);
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, &CellRef)> {
-        self.cells.items()
+    pub(crate) fn cells(&self) -> impl DoubleEndedIterator<Item = &CellRef> {
+        self.cells.items().map(|(_, cell)| cell)
     }
 
     pub(crate) fn of_pool(&self, pool: *const ()) -> impl DoubleEndedIterator<Item = &CellRef> {
-        self.cells.items().map(|(_, cell)| cell).filter(move |cell| cell.pool == pool)
+        self.cells().filter(move |cell| cell.pool == pool)
     }
 
     /// The oldest and the newest that wait in a pool, for a stalled worker to run. Once the newest

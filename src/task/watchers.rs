@@ -1,6 +1,9 @@
 //! Those who want to hear from a cell.
 
+use std::sync::Arc;
 use std::task::Waker;
+
+use smallvec::SmallVec;
 
 use super::state::{HAS_CALLBACKS, Header, PINNED, SEALED, SETTLED, WATCHED};
 use crate::hooks::ErrorHandler;
@@ -8,11 +11,18 @@ use crate::sync::atomic::Ordering::Release;
 use crate::sync::back_off;
 use crate::{Failure, host};
 
+/// Hears of many cells, each by a number, and so needs no waker made for each.
+pub(crate) trait Listener: Send + Sync {
+    fn hear(&self, number: u64);
+}
+
 pub(crate) enum Watcher {
     /// Woken when the cell settles.
     Waiter(Waker),
     /// The same, from `Future::poll`. It replaces the one before it.
     Poller(Waker),
+    /// Told when the cell settles.
+    Listener(Arc<dyn Listener>, u64),
     /// A task in `sleep`, woken by a stop request.
     Sleeper(Waker),
     Callback(Box<dyn FnOnce() + Send>),
@@ -22,8 +32,9 @@ pub(crate) enum Watcher {
 
 /// Boxed, so that the many cells that nobody watches spend one word on it.
 #[derive(Default)]
-#[allow(clippy::box_collection)]
-pub(super) struct Watchers(Option<Box<Vec<Watcher>>>);
+pub(super) struct Watchers(Option<Box<List>>);
+
+type List = SmallVec<[Watcher; 1]>;
 
 impl Watchers {
     fn add(&mut self, watcher: Watcher) {
@@ -31,12 +42,14 @@ impl Watchers {
     }
 
     /// They are returned so that they drop outside the lock.
-    fn take_if(&mut self, mut wanted: impl FnMut(&Watcher) -> bool) -> Vec<Watcher> {
-        let Some(list) = &mut self.0 else { return Vec::new() };
+    fn take_if(&mut self, mut wanted: impl FnMut(&Watcher) -> bool) -> List {
+        let Some(list) = &mut self.0 else { return List::new() };
         if list.iter().all(&mut wanted) {
-            return self.0.take().map_or_else(Vec::new, |list| *list);
+            return self.0.take().map_or_else(List::new, |list| *list);
         }
-        list.extract_if(.., |watcher| wanted(watcher)).collect()
+        let taken;
+        (taken, **list) = list.drain(..).partition(wanted);
+        taken
     }
 }
 
@@ -47,7 +60,7 @@ impl Header {
         edit(unsafe { &mut *self.watchers.get() })
     }
 
-    pub(super) fn take_watchers(&self, wanted: impl FnMut(&Watcher) -> bool) -> Vec<Watcher> {
+    pub(super) fn take_watchers(&self, wanted: impl FnMut(&Watcher) -> bool) -> List {
         self.with_watchers(|watchers| watchers.take_if(wanted))
     }
 
@@ -82,6 +95,10 @@ impl Header {
         self.take_watchers(|watcher| {
             matches!(watcher, Watcher::Waiter(w) | Watcher::Sleeper(w) if w.data() == waker.data())
         });
+    }
+
+    pub(crate) fn remove_listener(&self, listener: &dyn Listener) {
+        self.take_watchers(|watcher| matches!(watcher, Watcher::Listener(own, _) if std::ptr::addr_eq(&**own, listener)));
     }
 
     pub(crate) fn wake_sleepers(&self) {
