@@ -309,6 +309,27 @@ fn a_key_against_cancel() {
 }
 
 #[test]
+fn a_busy_key_against_cancel_and_a_plain_task() {
+    check(Config::fixed(1), |pool| {
+        let (meet, view) = (rendezvous(), pool.with_options(TaskOptions::new().key(1)));
+        let runs = std::sync::Arc::new(std::sync::atomic::AtomicUsize::new(0));
+        let count = || {
+            let runs = runs.clone();
+            move || runs.fetch_add(1, Relaxed)
+        };
+        view.execute(meet.clone()).unwrap();
+        let [first, second, last] = [(); 3].map(|()| view.submit(count()).unwrap());
+        meet();
+        let cancelled = second.cancel();
+        let plain = pool.submit(count()).unwrap();
+        let begun = runs.load(Relaxed);
+        assert!(plain.wait().unwrap() <= begun + 1);
+        assert!(first.wait().unwrap() < last.wait().unwrap());
+        assert_eq!(second.wait().is_err(), cancelled);
+    });
+}
+
+#[test]
 fn a_fork_wakes_a_sleeper_and_its_end_wakes_the_joiner() {
     check(Config::fixed(2), |pool| {
         pool.prestart().unwrap();

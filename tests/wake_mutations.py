@@ -74,6 +74,7 @@ MUTATIONS = {
         "back_off(|| self.searchers.all_settled());",
         "",
     ),
+    "a plain task ends a loan": ("engine/admission.rs", " || control.has_loan {", " {"),
     "a caller keeps its order": ("engine/shortcut.rs", "asymmetric::light();", ""),
     "a reader of the callers' counts fences": ("engine/shortcut.rs", "asymmetric::heavy();", ""),
     "it waits for a slot that is in use": (

@@ -189,7 +189,7 @@ impl Engine {
     fn submit_under_lock(&self, task: Task, terms: &Submission) -> Admitted {
         let mut control = self.control.lock();
         let route = self.route(&mut control);
-        if route != Route::Queue || !control.inbox.has_space() {
+        if route != Route::Queue || !control.inbox.has_space() || control.has_loan {
             return self.admit(control, route, task, terms);
         }
         control.inbox.push(task);
@@ -284,7 +284,8 @@ impl Engine {
         before: BeforeQueueing,
         is_runnable: bool,
     ) {
-        if control.ranked.has_urgent() && !before.had_urgent {
+        if (control.ranked.has_urgent() && !before.had_urgent) || (control.has_loan && is_runnable)
+        {
             self.dispatch.lock().needs_attention = true;
         }
         let may_be_first = control.inbox.len() <= 1;

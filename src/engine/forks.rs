@@ -46,7 +46,8 @@ impl Deques {
     /// Steals the oldest fork of some deque, if it descends from `ancestor` or none is given.
     pub(super) fn steal(&self, ancestor: Option<&Lineage>) -> Option<Fork> {
         // Thieves start at different places. Their stacks are a source of difference at no cost.
-        let start = (&raw const ancestor).addr() / 4096 % self.0.len().max(1);
+        let stack = if cfg!(loom) { 0 } else { (&raw const ancestor).addr() };
+        let start = stack / 4096 % self.0.len().max(1);
         let (before, after) = self.0.split_at(start);
         after.iter().chain(before).find_map(|deque| {
             // SAFETY: a deque is locked while it shows an entry, and a stolen one is the thief's.

@@ -16,7 +16,8 @@ pub(super) struct Locked<'a> {
 }
 
 impl<'a> Locked<'a> {
-    pub(super) fn new(engine: &'a Engine, control: MutexGuard<'a, Control>) -> Self {
+    #[inline]
+    pub(super) fn new(engine: &'a Engine, mut control: MutexGuard<'a, Control>) -> Self {
         let after = Afterwards {
             engine,
             settle: None,
@@ -26,9 +27,12 @@ impl<'a> Locked<'a> {
             threads_to_start: 0,
             terminate: false,
         };
-        let mut locked = Self { dispatch: engine.dispatch.lock(), control, engine, after };
-        locked.close_shortcut();
-        locked
+        let mut dispatch = engine.dispatch.lock();
+        engine.close_shortcut(&mut control);
+        if control.has_loan {
+            control.recall_loan(&mut dispatch);
+        }
+        Self { dispatch, control, engine, after }
     }
 
     pub(super) fn free_workers(&self) -> usize {

@@ -20,6 +20,7 @@ mod forks;
 mod frame;
 mod idle;
 mod lifecycle;
+mod loan;
 mod locked;
 mod observe;
 mod rejection;
@@ -52,6 +53,7 @@ use clock::Timers;
 use crew::Crew;
 use forks::Deques;
 use idle::Searchers;
+use loan::Loan;
 use locked::Locked;
 use shortcut::{Shortcut, ShortcutState};
 use waiting::Waiters;
@@ -87,6 +89,8 @@ pub(crate) struct Engine {
 struct Control {
     state: State,
     broken: bool,
+    /// Whether [`Dispatch::loan`] is set.
+    has_loan: bool,
     accepted: u64,
     /// At least [`Outlet::balance`] and the ranked tasks together. The balance only falls while
     /// this lock is not held.
@@ -121,21 +125,24 @@ struct Control {
     terminated_hook: Option<Hook>,
 }
 
+/// In order of use too.
 #[derive(Default)]
+#[repr(C)]
 struct Dispatch {
-    outlet: Outlet,
-    /// What `outlet_balance` holds, so that it is not written needlessly.
-    published_balance: usize,
-    /// Tasks that workers ended.
-    tally: Tally,
-    steals: u64,
     /// A worker must take both locks for its next task.
     needs_attention: bool,
     /// Somebody waits for a worker to become free, so it should take both locks at once.
     wants_report: bool,
     /// The workers have caught up with a submitter that is still going.
     streaming: bool,
+    outlet: Outlet,
+    /// What `outlet_balance` holds, so that it is not written needlessly.
+    published_balance: usize,
+    /// Tasks that workers ended.
+    tally: Tally,
+    steals: u64,
     timings: Option<Box<Timings>>,
+    loan: Option<Loan>,
 }
 
 impl Engine {
@@ -152,6 +159,7 @@ impl Engine {
         let control = Control {
             state: State::Running,
             broken: false,
+            has_loan: false,
             accepted: 0,
             outlet_bound: 0,
             inbox: Inbox::default(),
@@ -223,6 +231,7 @@ impl Engine {
         self.this.upgrade().expect("whoever calls the engine keeps it alive")
     }
 
+    #[inline(never)]
     fn lock(&self) -> Locked<'_> {
         Locked::new(self, self.control.lock())
     }

@@ -144,6 +144,14 @@ impl Engine {
         is_worth_it && !control.shortcut.is_open
     }
 
+    /// The first thing that happens under both locks.
+    #[inline]
+    pub(super) fn close_shortcut(&self, control: &mut Control) {
+        if std::mem::take(&mut control.shortcut.is_open) {
+            self.shortcut.is_open.store(false, Relaxed);
+        }
+    }
+
     pub(super) fn open_shortcut(&self) {
         if asymmetric::available() {
             self.lock().control.shortcut.is_wanted = true;
@@ -160,14 +168,6 @@ impl Control {
 }
 
 impl Locked<'_> {
-    /// The first thing that happens under both locks.
-    #[inline]
-    pub(super) fn close_shortcut(&mut self) {
-        if std::mem::take(&mut self.control.shortcut.is_open) {
-            self.engine.shortcut.is_open.store(false, Relaxed);
-        }
-    }
-
     /// Comes after everything that could make room.
     #[inline]
     pub(super) fn open_shortcut_if_wanted(&mut self) {

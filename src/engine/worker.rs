@@ -15,6 +15,8 @@ use crate::{Error, host, sys};
 
 /// The pauses between a lingering worker's looks at the inbox: 9 us in all.
 const LINGER_GAPS: [u32; 4] = [24, 48, 96, 192];
+/// The pauses for which a worker that has used up a loan lets the next one grow: 5 us.
+const KEY_LINGER: u32 = 192;
 /// How many tasks a submitter must add in each gap to be worth waiting for.
 const STREAM_RATE: usize = 4;
 
@@ -49,6 +51,8 @@ struct Worker<'a> {
     must_report: bool,
     streaming: bool,
     forks_turn: bool,
+    /// The tasks behind its key were lent out, and may still be.
+    has_loan: bool,
 }
 
 impl Engine {
@@ -69,6 +73,7 @@ impl Engine {
                 must_report: true,
                 streaming: false,
                 forks_turn: true,
+                has_loan: false,
             }
             .serve(first);
         });
@@ -207,8 +212,8 @@ impl Worker<'_> {
         }
         let holds_key =
             |sealed: &Sealed| sealed.cell().tag().is_some_and(|tag| tag.held_key().is_some());
-        if sealed.as_ref().is_some_and(holds_key) {
-            return self.finish_with_both_locks(total, sealed);
+        if let Some(holder) = sealed.take_if(|sealed| holds_key(sealed)) {
+            return self.finish_with_key(total, holder);
         }
 
         let mut dispatch = engine.dispatch.lock();
@@ -253,6 +258,26 @@ impl Worker<'_> {
     }
 
     #[inline(never)]
+    fn finish_with_key(&mut self, total: Option<Total>, holder: Sealed) -> Next {
+        if self.has_loan {
+            let mut dispatch = self.engine.dispatch.lock();
+            if let Some(next) = holder.cell().tag().and_then(|tag| dispatch.pass_lent_key(tag)) {
+                total.into_iter().for_each(|total| dispatch.tally.add(total, 1));
+                drop(dispatch);
+                self.engine.settle_after_task(holder, false);
+                return Next::Cell(next);
+            }
+            let is_used_up = dispatch.loan.is_some() && !dispatch.needs_attention;
+            drop(dispatch);
+            // Only if nobody can be waiting for this task's future.
+            if is_used_up && holder.cell().is_abandoned() && !host::has_global_lock() {
+                pause(KEY_LINGER);
+            }
+        }
+        self.finish_with_both_locks(total, Some(holder))
+    }
+
+    #[inline(never)]
     fn finish_with_both_locks(&mut self, total: Option<Total>, sealed: Option<Sealed>) -> Next {
         let mut locked = Locked::new(self.engine, self.engine.control.lock_patiently());
         total.into_iter().for_each(|total| locked.dispatch.tally.add(total, 1));
@@ -273,7 +298,9 @@ impl Worker<'_> {
             self.streaming = true;
         }
         locked.after.settle = sealed.map(|sealed| (sealed, next.is_none()));
-        self.hold(next)
+        let next = self.hold(next);
+        self.has_loan = matches!(&next, Next::Cell(cell) if cell.tag().is_some_and(|tag| locked.lend_tasks_behind(tag)));
+        next
     }
 
     fn search(&mut self) -> Step {

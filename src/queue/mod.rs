@@ -4,4 +4,4 @@ mod fifo;
 mod ranked;
 
 pub(crate) use fifo::{CHUNK, Fifo, Inbox, Outlet};
-pub(crate) use ranked::{Ranked, Spot};
+pub(crate) use ranked::{Ranked, Spot, pop_first};

@@ -28,7 +28,7 @@ fn push_last(lane: &mut Lane, last_ticket: &mut u64, task: Task, place: Place) {
 }
 
 #[inline(always)]
-fn pop_first(lane: &mut Lane) -> Option<Task> {
+pub(crate) fn pop_first(lane: &mut Lane) -> Option<Task> {
     let upcoming = [1, AHEAD].into_iter().filter_map(|ahead| lane.peek(ahead)?.cell());
     upcoming.for_each(CellRef::prefetch);
     lane.pop()
@@ -152,6 +152,23 @@ impl Ranked {
         *self.behind_keys.of(next.kind) -= 1;
         tag(&next).holds_key.store(true, Relaxed);
         Some(next)
+    }
+
+    /// Takes the tasks behind a key, if there are this many. They are still counted here.
+    pub(crate) fn lend(&mut self, key: &Key, at_least: usize) -> Option<Lane> {
+        let lane = self.keys.get_mut(key).filter(|lane| lane.len() >= at_least)?;
+        Some(std::mem::replace(lane, self.spare_lanes.pop().unwrap_or_default()))
+    }
+
+    /// Ends a loan, of which `started` tasks have got the key and the `rest` have not.
+    pub(crate) fn take_back(&mut self, key: &Key, started: usize, mut rest: Lane) {
+        self.behind_keys.tasks -= started;
+        let lane = self.keys.get_mut(key).expect("a key is held while its tasks are lent");
+        if rest.len() > 0 {
+            rest.append(lane);
+            std::mem::swap(lane, &mut rest);
+        }
+        self.keep_as_spare(rest);
     }
 
     fn forget_key(&mut self, key: &Key) {

@@ -52,6 +52,12 @@ impl<T> Lane<T> {
         self.len += 1;
     }
 
+    /// The other's tickets are above all of these.
+    pub(crate) fn append(&mut self, other: &mut Self) {
+        self.slots.append(&mut other.slots);
+        self.len += std::mem::take(&mut other.len);
+    }
+
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<T> {
         let (_, first) = self.slots.pop_front()?;

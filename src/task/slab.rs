@@ -65,8 +65,8 @@ fn block_layout(slot_size: usize) -> Layout {
 /// `None` if memory is short. The layout is that of a cell, so its size is not zero.
 #[inline(always)]
 pub(super) fn allocate(layout: Layout) -> Option<(NonNull<u8>, Slot)> {
-    // After `fork` a shelf may be locked for ever.
-    if layout.size() > LARGEST || layout.align() != GRAIN || sys::generation() != 0 {
+    // After `fork` a shelf may be locked for ever. Loom's models run side by side, and must not meet.
+    if cfg!(loom) || layout.size() > LARGEST || layout.align() != GRAIN || sys::generation() != 0 {
         // SAFETY: the size is not zero.
         return NonNull::new(unsafe { alloc::alloc(layout) }).map(|cell| (cell, OWN_ALLOCATION));
     }

@@ -23,7 +23,7 @@ const RULES: [Rule; 6] = [
     Rule::DiscardOldest,
     Rule::BlockBriefly,
 ];
-const CAPACITIES: [usize; 6] = [0, 1, 2, 4, 8, oxpool::UNBOUNDED];
+const CAPACITIES: [usize; 7] = [0, 1, 2, 4, 8, oxpool::UNBOUNDED, oxpool::UNBOUNDED];
 
 /// Makes only operations whose effect does not depend on a race.
 struct Generator {
@@ -31,6 +31,7 @@ struct Generator {
     /// With a second worker, the order in which expired tasks pass their keys on is a race.
     has_one_worker: bool,
     has_options: bool,
+    has_a_busy_key: bool,
 }
 
 impl Generator {
@@ -39,6 +40,7 @@ impl Generator {
             random: Random(seed).split(),
             has_one_worker: seed.is_multiple_of(3),
             has_options: !seed.is_multiple_of(4),
+            has_a_busy_key: seed.is_multiple_of(5),
         }
     }
 
@@ -69,6 +71,9 @@ impl Generator {
             spec.has_expired = spec.timer.is_none()
                 && (self.has_one_worker || spec.key.is_none())
                 && random.one_in(7);
+        }
+        if self.has_a_busy_key && !random.one_in(5) {
+            spec = Spec { key: Some(0), timer: None, has_expired: false, ..spec };
         }
         // Which of two keys passes on first, when their holders go in one step, is left open.
         let holds_key =
