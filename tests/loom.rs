@@ -50,7 +50,9 @@ fn check_refusing(config: Config, refused: usize, scenario: fn(&ThreadPool)) {
                 (stats.state, stats.active + stats.queued + stats.timers),
                 (State::Terminated, 0)
             );
-        });
+        })
+        .join()
+        .unwrap();
     });
 }
 
@@ -162,6 +164,31 @@ fn a_callback_and_a_dropped_handle_against_settling() {
         pool.submit(move || held).unwrap().on_settled(move || _ = seen.fetch_add(1, Relaxed));
         pool.wait_idle(FOREVER).unwrap();
         assert_eq!((calls.load(Relaxed), std::sync::Arc::strong_count(&result)), (1, 1));
+    });
+}
+
+#[test]
+fn wait_idle_against_the_last_future_settling() {
+    check(Config::fixed(1), |pool| {
+        let (future, waker) = (pool.submit(|| ()).unwrap(), std::task::Waker::noop());
+        future.notify_when_settled(waker.clone());
+        while pool.wait_idle(NOW).is_err() {
+            loom::thread::yield_now();
+        }
+        assert!(future.is_settled());
+    });
+}
+
+#[test]
+fn a_blocked_submitter_against_the_cancelling_of_its_group() {
+    check(Config::new(1, 1, 0).rejection(BLOCK), |pool| {
+        let (meet, group) = (rendezvous(), pool.group());
+        pool.execute(meet.clone()).unwrap();
+        let own = group.clone();
+        let canceller = spawn(move || own.cancel());
+        assert_eq!(group.execute(|| ()).unwrap_err().error, Error::GroupCancelled);
+        canceller.join().unwrap().unwrap();
+        meet();
     });
 }
 
@@ -310,7 +337,7 @@ fn a_key_against_cancel() {
 
 #[test]
 fn a_busy_key_against_cancel_and_a_plain_task() {
-    check(Config::fixed(1), |pool| {
+    fn race(pool: &ThreadPool, cancels: bool) {
         let (meet, view) = (rendezvous(), pool.with_options(TaskOptions::new().key(1)));
         let runs = std::sync::Arc::new(std::sync::atomic::AtomicUsize::new(0));
         let count = || {
@@ -318,15 +345,17 @@ fn a_busy_key_against_cancel_and_a_plain_task() {
             move || runs.fetch_add(1, Relaxed)
         };
         view.execute(meet.clone()).unwrap();
-        let [first, second, last] = [(); 3].map(|()| view.submit(count()).unwrap());
+        let [first, second, _, last] = [(); 4].map(|()| view.submit(count()).unwrap());
         meet();
-        let cancelled = second.cancel();
+        let cancelled = cancels && second.cancel();
         let plain = pool.submit(count()).unwrap();
         let begun = runs.load(Relaxed);
         assert!(plain.wait().unwrap() <= begun + 1);
         assert!(first.wait().unwrap() < last.wait().unwrap());
         assert_eq!(second.wait().is_err(), cancelled);
-    });
+    }
+    check(Config::fixed(1), |pool| race(pool, true));
+    check(Config::fixed(1), |pool| race(pool, false));
 }
 
 #[test]

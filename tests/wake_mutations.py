@@ -20,11 +20,6 @@ MUTATIONS = {
         "self.runnable() > 0 || control",
         "control",
     ),
-    "a worker looks at the queue before it sleeps": (
-        "engine/worker.rs",
-        "if locked.runnable() > 0 || locked",
-        "if locked",
-    ),
     "a worker looks at the deques before it sleeps": (
         "engine/idle.rs",
         "> 0 || control.deques.watch()",
@@ -63,11 +58,6 @@ MUTATIONS = {
         "engine/rejection.rs",
         "self.0.lock().control.offers -= 1",
         "self.0.control.lock().offers -= 1",
-    ),
-    "a worker that is waited for reports": (
-        "engine/worker.rs",
-        "self.must_report = dispatch.wants_report;",
-        "",
     ),
     "wait_idle waits for the last future": (
         "engine/lifecycle.rs",

@@ -15,7 +15,8 @@
 //! 2. *A searcher stops searching*, to run a task or to leave. If work is left and it was the last
 //!    one, it wakes a successor before it runs anything ([`Locked::keep_a_searcher`]). This is the
 //!    step that, left out, strands the second of two tasks that wait for each other.
-//! 3. *A searcher falls asleep.* It does so only if it sees no work, in the same critical section.
+//! 3. *A searcher falls asleep.* That is a case of step 2: if work is left and it was the last one,
+//!    it is itself the newest sleeper, and so is woken before it parks.
 //!
 //! Two things happen without the lock, and cannot break it: a busy worker takes a task, which
 //! leaves less work, and a busy worker becomes a searcher. A submitter that misses the latter only

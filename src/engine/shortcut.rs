@@ -97,6 +97,16 @@ impl Shortcut {
         is_open
     }
 
+    /// The runs that have started and that have completed since last time. It must be closed.
+    fn take_counts(&self) -> (u64, u64) {
+        asymmetric::heavy();
+        self.slots.get().into_iter().flatten().fold((0, 0), |(started, completed), slot| {
+            back_off(|| !slot.in_use.load(Acquire));
+            sanitizer::acquire(&**slot);
+            (started + slot.started.swap(0, Relaxed), completed + slot.completed.swap(0, Relaxed))
+        })
+    }
+
     /// Needs the control lock.
     fn claim_slot(&self) {
         let mut new = Vec::new();
@@ -187,16 +197,33 @@ impl Locked<'_> {
         if !std::mem::take(&mut control.shortcut.has_uncollected) {
             return;
         }
-        asymmetric::heavy();
-        for slot in self.engine.shortcut.slots.get().into_iter().flatten() {
-            back_off(|| !slot.in_use.load(Acquire));
-            sanitizer::acquire(&**slot);
-            let [started, completed] =
-                [&slot.started, &slot.completed].map(|count| count.swap(0, Relaxed));
-            control.accepted += started;
-            control.ran_on_caller += started;
-            control.tally.add(Total::Completed, completed as usize);
-            control.outsiders += started.wrapping_sub(completed).cast_signed() as isize;
-        }
+        let (started, completed) = self.engine.shortcut.take_counts();
+        control.accepted += started;
+        control.ran_on_caller += started;
+        control.tally.add(Total::Completed, completed as usize);
+        control.outsiders += started.wrapping_sub(completed).cast_signed() as isize;
+    }
+}
+
+#[cfg(test)]
+#[cfg(loom)]
+mod models {
+    use super::*;
+
+    #[test]
+    fn a_run_is_counted_by_whoever_closes_the_shortcut_or_else_does_not_start() {
+        loom::model(|| {
+            let shortcut = loom::sync::Arc::new(Shortcut::default());
+            shortcut.is_open.store(true, Relaxed);
+            shortcut.claim_slot();
+            let shared = shortcut.clone();
+            let closer = loom::thread::spawn(move || {
+                shared.is_open.store(false, Relaxed);
+                shared.take_counts()
+            });
+            let slot = shortcut.own_slot().unwrap();
+            let has_started = shortcut.count(slot, &slot.started);
+            assert_eq!(closer.join().unwrap(), (has_started.into(), 0));
+        });
     }
 }

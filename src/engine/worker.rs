@@ -394,9 +394,6 @@ impl Worker<'_> {
         }
 
         let mut locked = engine.lock();
-        if locked.runnable() > 0 || locked.control.deques.have_forks() {
-            return;
-        }
         let may_retire = locked.control.idle_workers_may_retire();
         self.idle_since = may_retire.then(|| self.idle_since.unwrap_or_else(Instant::now));
         let (retires, timer) = (self.retires_at(&locked), locked.take_over_from_clock());

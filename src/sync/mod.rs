@@ -64,19 +64,20 @@ pub(crate) mod asymmetric {
     }
 }
 
+/// Not fences, which would also pair with those that the code has beside them.
 #[cfg(loom)]
 pub(crate) mod asymmetric {
-    use loom::sync::atomic::{Ordering::SeqCst, fence};
+    use loom::sync::atomic::{AtomicU8, Ordering::AcqRel};
+
+    loom::lazy_static!(static ref MEETING_POINT: AtomicU8 = AtomicU8::new(0););
 
     pub(crate) fn available() -> bool {
-        true
+        MEETING_POINT.fetch_add(0, AcqRel) == 0
     }
 
     pub(crate) fn heavy() {
-        fence(SeqCst);
+        available();
     }
 
-    pub(crate) fn light() {
-        fence(SeqCst);
-    }
+    pub(crate) use heavy as light;
 }
