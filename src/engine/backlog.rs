@@ -237,10 +237,17 @@ impl Locked<'_> {
                 .saturating_sub(ranked.count_above(level) + if level < 0 { in_fifo } else { 0 }),
         };
         let claimed_in_fifo = claimed_in(0);
-        let other = ranked.eviction_candidate(claimed_in).filter(|spot| spot.priority <= priority);
-        let fifo_is_lowest = priority >= 0 && other.as_ref().is_none_or(|spot| spot.priority >= 0);
-        (if fifo_is_lowest { self.fifo().evict(claimed_in_fifo) } else { None })
-            .or_else(|| self.control.ranked.remove(&other?))
+        let other = ranked.eviction_candidate(claimed_in);
+        let other_priority = other.as_ref().map_or(i32::MAX, |spot| spot.priority);
+        if priority >= 0
+            && other_priority >= 0
+            && let Some(oldest) = self.fifo().evict(claimed_in_fifo)
+        {
+            return Some(oldest);
+        }
+        other
+            .filter(|spot| spot.priority <= priority)
+            .and_then(|spot| self.control.ranked.remove(&spot))
     }
 
     /// Takes out the queued tasks that have expired and that nothing else is ahead of.

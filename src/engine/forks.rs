@@ -44,6 +44,8 @@ impl Deques {
     }
 
     /// Steals the oldest fork of some deque, if it descends from `ancestor` or none is given.
+    // Inlined, its division is moved ahead of a check for `None`, and valgrind reports that.
+    #[inline(never)]
     pub(super) fn steal(&self, ancestor: Option<&Lineage>) -> Option<Fork> {
         // Thieves start at different places. Their stacks are a source of difference at no cost.
         let stack = if cfg!(loom) { 0 } else { (&raw const ancestor).addr() };

@@ -38,7 +38,8 @@ pub(crate) fn pop_first(lane: &mut Lane) -> Option<Task> {
 pub(crate) struct Spot {
     pub(crate) priority: i32,
     ticket: u64,
-    behind_key: Option<Key>,
+    /// The task, if it is behind its key.
+    behind_key: Option<CellRef>,
 }
 
 impl Spot {
@@ -49,7 +50,7 @@ impl Spot {
     /// That of a cell which is in a level or behind a key.
     pub(crate) fn of(cell: &CellRef) -> Self {
         let tag = tag(cell);
-        let behind_key = tag.key.clone().filter(|_| cell.place() == Place::BehindKey);
+        let behind_key = (cell.place() == Place::BehindKey).then(|| cell.clone());
         Self { priority: tag.priority, ticket: tag.ticket.load(Relaxed), behind_key }
     }
 }
@@ -213,13 +214,13 @@ impl Ranked {
 
     /// Takes a task out of turn.
     pub(crate) fn remove(&mut self, spot: &Spot) -> Option<Task> {
-        let Some(key) = &spot.behind_key else {
+        let Some(cell) = &spot.behind_key else {
             let Entry::Occupied(mut level) = self.levels.entry(spot.priority) else { return None };
             let task = level.get_mut().remove(spot.ticket)?;
             let emptied = (level.get().len() == 0).then(|| level.remove());
             return Some(self.leave_level(spot.priority, task, emptied));
         };
-        let task = self.keys.get_mut(key)?.remove(spot.ticket)?;
+        let task = self.keys.get_mut(tag(cell).key.as_ref()?)?.remove(spot.ticket)?;
         *self.behind_keys.of(task.kind()) -= 1;
         task.move_to(Place::Nowhere);
         Some(task)

@@ -122,3 +122,17 @@ fn a_waker_can_be_taken_back() {
     assert_eq!((future.cancel(), woken.get()), (true, 1));
     gate.open();
 }
+
+#[test]
+fn a_result_gets_its_alignment() {
+    #[repr(align(64))]
+    struct Aligned(u8);
+    let pool = pool(Config::fixed(1));
+    for future in [(); 4].map(|()| pool.submit(|| Aligned(1)).unwrap()) {
+        let result = future.get(FOREVER).unwrap();
+        assert_eq!(
+            (std::ptr::from_ref(std::hint::black_box(result)).addr() % 64, result.0),
+            (0, 1)
+        );
+    }
+}

@@ -127,3 +127,22 @@ fn a_failure_declared_between_tasks_is_reported_and_spares_the_next_task() {
     assert_eq!([first, second, third].map(|future| future.wait()), [Ok(()), Ok(()), Ok(())]);
     assert_eq!(errors.get(), ["callback", "waker"]);
 }
+
+#[test]
+fn a_payload_whose_destructor_panics_harms_nobody() {
+    let pool = pool(Config::fixed(1).error_handler(|_, _| ()));
+    pool.execute(|| std::panic::resume_unwind(Box::new(on_drop(|| boom("again"))))).unwrap();
+    assert_eq!((pool.submit(|| 1).unwrap().wait(), pool.terminate().failed), (Ok(1), 1));
+}
+
+#[test]
+fn the_handler_is_told_which_task_if_its_future_was_dropped_before_it_failed() {
+    let log = Log::default();
+    let seen = log.clone();
+    let pool = pool(Config::fixed(1).error_handler(move |_, task| seen.add(task.is_some())));
+    let gate = pool.occupy(1);
+    drop(pool.submit(|| boom::<()>("late")).unwrap());
+    gate.open();
+    pool.idle();
+    assert_eq!(log.get(), ["true"]);
+}

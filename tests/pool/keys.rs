@@ -187,3 +187,86 @@ fn a_stalled_worker_runs_what_its_task_waits_behind() {
     });
     assert_eq!((outer.unwrap().wait(), log.get().concat()), (Ok(Ok(())), "123".to_owned()));
 }
+
+/// The pool's one worker is in the third task of a key, with more of them behind it.
+fn in_a_busy_key(capacity: usize, log: &Log) -> (Pool, PoolHandle, Gate) {
+    let (pool, third) = (pool(Config::new(1, 1, capacity)), Gate::default());
+    let (keyed, first, held) =
+        (pool.with_options(TaskOptions::new().key(1)), Gate::default(), third.clone());
+    let start = first.clone();
+    keyed.execute(move || start.pass()).unwrap();
+    keyed.execute(|| ()).unwrap();
+    keyed.execute(move || held.pass()).unwrap();
+    ["a", "b"].into_iter().for_each(|name| keyed.execute(log.adder(name)).unwrap());
+    first.open();
+    third.await_arrivals(1);
+    (pool, keyed, third)
+}
+
+#[test]
+fn a_busy_key_keeps_its_order_and_lets_other_tasks_in() {
+    for (kind, expected) in [(0, "plain a b c"), (1, "plain a b c"), (2, "a b c")] {
+        let log = Log::default();
+        let (pool, keyed, gate) = in_a_busy_key(oxpool::UNBOUNDED, &log);
+        keyed.execute(log.adder("c")).unwrap();
+        match kind {
+            0 => pool.execute(log.adder("plain")).unwrap(),
+            1 => pool.with_options(TaskOptions::new().key(2)).execute(log.adder("plain")).unwrap(),
+            _ => assert_eq!((pool.now().queued, pool.now().completed), (3, 2)),
+        }
+        gate.open();
+        assert_eq!(pool.idle().queued, 0);
+        assert_eq!(log.get().join(" "), expected);
+    }
+}
+
+#[test]
+fn a_busy_key_frees_a_slot_with_each_task_that_starts() {
+    let (_pool, keyed, gate) = in_a_busy_key(4, &Log::default());
+    let results = [(); 3].map(|()| keyed.execute(|| ()).map_err(Error::from));
+    assert_eq!(results, [Ok(()), Ok(()), Err(Error::Rejected)]);
+    gate.open();
+}
+
+#[test]
+fn a_busy_key_takes_turns_with_tasks_that_were_waiting_and_may_have_timers_behind_it() {
+    for is_timer in [false, true] {
+        let (pool, log, gate) = (pool(Config::fixed(1)), Log::default(), Gate::default());
+        let (keyed, held) = (pool.with_options(TaskOptions::new().key(1)), gate.clone());
+        keyed.execute(move || held.pass()).unwrap();
+        ["a", "b", "c"].into_iter().for_each(|name| keyed.execute(log.adder(name)).unwrap());
+        if is_timer {
+            keyed.schedule(NOW, log.adder("d")).unwrap();
+        } else {
+            let other = pool.with_options(TaskOptions::new().key(2));
+            ["x", "y", "z"].into_iter().for_each(|name| other.execute(log.adder(name)).unwrap());
+        }
+        gate.open();
+        assert_eq!(pool.idle().timers, 0);
+        assert_eq!(log.get().concat(), if is_timer { "abcd" } else { "xaybzc" });
+    }
+}
+
+#[test]
+fn a_task_whose_key_is_held_gets_the_slot_that_a_worker_frees() {
+    for waits in [false, true] {
+        let (pool, told) = (pool(Config::new(2, 2, 2)), Counter::default());
+        let (keyed, [holder, first, rest]) =
+            (pool.with_options(TaskOptions::new().key(1)), [(); 3].map(|()| Gate::default()));
+        let held = holder.clone();
+        keyed.execute(move || held.pass()).unwrap();
+        let busy = pool.occupy(1);
+        [&first, &rest].iter().for_each(|gate| _ = pool.wait_at(gate).unwrap());
+        busy.open();
+        first.await_arrivals(1);
+        pool.wait_at(&rest).unwrap();
+        if waits {
+            keyed.notify_when_room(told.waker()).unwrap();
+        }
+        first.open();
+        rest.await_arrivals(1);
+        assert_eq!(told.get(), waits.into());
+        keyed.execute(|| ()).unwrap();
+        [holder, rest].iter().for_each(Gate::open);
+    }
+}

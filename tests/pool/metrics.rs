@@ -162,3 +162,22 @@ fn times_count_from_the_task_and_not_from_the_pool_with_any_other_feature() {
         assert!(times.queue_wait.max.max(*longest.get().unwrap()) <= start.elapsed(), "{times:?}");
     }
 }
+
+#[test]
+fn the_alarm_forgets_a_task_that_has_ended() {
+    let (alarms, ring) = (Counter::default(), Gate::default());
+    let (count, held, limit) = (alarms.clone(), ring.clone(), 30 * MS);
+    let pool = pool(Config::fixed(1).on_stuck(limit, move |stuck| {
+        count.add();
+        if stuck.name() == Some(std::any::type_name::<Probe>()) {
+            return;
+        }
+        ring.open();
+    }));
+    let start = std::time::Instant::now();
+    pool.execute_job(Log::default().probe("quick")).unwrap();
+    pool.idle();
+    let was_in_time = start.elapsed() < limit;
+    pool.submit(move || held.pass()).unwrap().wait().unwrap();
+    assert!(alarms.get() == 1 || !was_in_time);
+}

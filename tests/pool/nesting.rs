@@ -32,6 +32,14 @@ fn joins_forks_and_scopes_of_another_pool_run_on_that_pool() {
 }
 
 #[test]
+fn a_scope_that_is_lent_to_another_pool_runs_its_forks_there_at_once() {
+    let ([home, other], ran) = ([(); 2].map(|()| pool(Config::fixed(1))), Counter::default());
+    let joined =
+        home.scope(|scope| other.join(|| (scope.fork(|_| _ = ran.add()), ran.get()).1, || ()));
+    assert_eq!(joined, Ok(Ok((1, ()))));
+}
+
+#[test]
 fn a_worker_neither_runs_nor_rescues_the_work_of_another_pool() {
     let (home, other) = (pool(Config::fixed(1)), pool(Config::fixed(1).thread_name("other")));
     let (gate, far, forked) = (Gate::default(), other.handle(), Arc::new(OnceLock::new()));
@@ -125,8 +133,8 @@ fn a_joiner_helps_with_the_descendants_of_its_fork_and_with_no_other_fork() {
     let (own, held, seen, begun) = (pool.handle(), bystander.clone(), log.clone(), thief.clone());
     let unrelated = move || {
         begun.await_arrivals(1);
-        let _fork = own.fork(seen.adder("unrelated"));
-        held.pass();
+        let add = seen.adder("unrelated");
+        own.scope(|scope| (scope.fork(|_| add()), held.pass()).1).unwrap();
     };
     pool.execute(unrelated).unwrap();
     let (own, held, seen) = (pool.handle(), thief.clone(), log.clone());

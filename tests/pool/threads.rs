@@ -39,6 +39,7 @@ fn affinity_limits_the_cpu_count() {
     let first = allowed.split(['-', ',', '\n']).next().unwrap().parse().unwrap();
     let pool = pool(Config::fixed(1).cpu_affinity([first]));
     assert_eq!(pool.submit(oxpool::cpu_count).unwrap().wait(), Ok(1));
+    assert_eq!(oxpool::cpu_count(), thread::available_parallelism().unwrap().get());
 }
 
 #[test]
@@ -171,4 +172,18 @@ fn wait_idle_covers_a_due_timer_that_the_clock_has_not_noticed() {
     until(|| timer.time_left() == Some(NOW));
     assert_eq!(pool.idle().completed, 1);
     clock.open();
+}
+
+#[test]
+fn a_refused_thread_neither_raises_nor_lowers_the_largest_size() {
+    let (pool, refuse) = refusing(Config::fixed(2));
+    let gate = pool.occupy(2);
+    refuse.store(true, SeqCst);
+    pool.resize(3, 3).unwrap();
+    assert_eq!(pool.prestart(), Err(Error::NoThread));
+    gate.open();
+    pool.resize(1, 1).unwrap();
+    pool.until(|stats| stats.workers == 1);
+    pool.resize(2, 2).unwrap();
+    assert_eq!((pool.prestart(), pool.now().largest_workers), (Err(Error::NoThread), 2));
 }
