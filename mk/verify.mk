@@ -5,10 +5,10 @@ MODEL_SEEDS ?= 20000
 RUNS ?= 200
 MUTANTS := $(BUILD)/tools/bin/cargo-mutants
 
-.PHONY: verify soak soak-python verify-model verify-loom verify-wake verify-flakes verify-mutants
+.PHONY: verify soak soak-python verify-model verify-wake verify-flakes verify-mutants
 
-verify: soak soak-python verify-model verify-loom verify-wake verify-flakes verify-mutants \
-	test-c-full test-python-all
+verify: test-loom soak soak-python verify-model verify-wake verify-flakes test-c-full \
+	test-python-all verify-mutants
 
 SOAK = OXPOOL_SOAK_SECONDS=$(1) $(2) cargo test --locked --profile soak --test soak -- --nocapture
 FIRST_CPU = $$(taskset --cpu-list --pid $$$$ | sed 's/.*: //; s/[-,].*//')
@@ -22,9 +22,6 @@ soak-python: $(VENV)/tools.stamp $(VENV)/oxpool.stamp
 
 verify-model:
 	OXPOOL_MODEL_SEEDS=$(MODEL_SEEDS) cargo test --locked --test pool model
-
-verify-loom:
-	LOOM_MAX_PREEMPTIONS=2 $(MAKE) test-loom
 
 verify-wake:
 	$(PYTHON) tests/wake_mutations.py
