@@ -1,4 +1,3 @@
-use std::thread;
 use std::time::Instant;
 
 use oxpool::{Config, UNBOUNDED};
@@ -50,7 +49,7 @@ fn the_last_worker_never_leaves_work_behind() {
     for round in 0..3000 {
         let futures = [(); 2].map(|()| pool.submit(|| ()).unwrap());
         futures.into_iter().for_each(|future| future.wait().unwrap());
-        (0..round % 64).for_each(|_| thread::yield_now());
+        (0..round % 64 * 32).for_each(|_| std::hint::spin_loop());
     }
     assert_eq!(pool.idle().completed, 6000);
 }
