@@ -33,17 +33,15 @@ public:
     // Runs a callable with no future; its exception goes to the error handler. One that is
     // trivially copyable and no larger than a pointer needs no allocation.
     template <class F> void execute(F &&task) const {
-        using callable = std::decay_t<F>;
-        offer(std::forward<F>(task), [](oxpool_status_t status, callable &kept) {
-            throw refused<callable>(status, std::move(kept));
-        });
+        execute_or(std::forward<F>(task), throw_refusal);
     }
 
     // As execute(), for a copy of the callable, and returns the status instead of throwing it.
     template <class F> [[nodiscard]] oxpool_status_t try_execute(const F &task) const {
-        return offer(task, [](oxpool_status_t, auto &) {});
+        return execute_or(task, [](oxpool_status_t, auto &) {});
     }
 
+    // As execute(), with a future. A result that is as small needs no allocation either.
     template <class F> future<detail::result_of<F>> submit(F &&task) const {
         return start_once(std::forward<F>(task), oxpool_submit);
     }
@@ -153,45 +151,70 @@ protected:
     explicit executor(oxpool_t *pool) noexcept : pool_(pool) {}
 
 private:
-    template <class F, class OnRefusal>
-    oxpool_status_t offer(F &&task, OnRefusal on_refusal) const {
+    static constexpr auto throw_refusal = [](oxpool_status_t status, auto &kept) {
+        throw refused<std::decay_t<decltype(kept)>>(status, std::move(kept));
+    };
+
+    // Has `give(arg, done)` hand a bare task to the library.
+    template <class Bare, class F, class Give, class OnRefusal>
+    static oxpool_status_t offer(F &&task, Give give, OnRefusal on_refusal) {
         using callable = std::decay_t<F>;
-        using bare = detail::bare_task<callable>;
         oxpool_status_t status;
-        if constexpr (bare::fits_in_arg) {
+        if constexpr (Bare::is_packed) {
             callable kept(std::forward<F>(task));
-            status = oxpool_execute(pool_, bare::run_packed, bare::pack(kept), nullptr);
+            status = give(detail::pack(kept), nullptr);
             if (status != OXPOOL_OK) on_refusal(status, kept);
         } else {
             auto kept = std::make_unique<callable>(std::forward<F>(task));
-            status = oxpool_execute(pool_, bare::run, kept.get(), bare::done);
+            status = give(kept.get(), Bare::done);
             if (status != OXPOOL_OK) on_refusal(status, *kept);
             else (void)kept.release();
         }
         return status;
     }
 
-    template <class F, class Submit, class... Times>
-    future<detail::result_of<F>> start_once(F &&task, Submit give, Times... times) const {
-        using T = detail::result_of<F>;
-        return start<T>(std::forward<F>(task), give, times...,
-                        detail::shared_task<std::decay_t<F>, T>::run_once);
+    template <class F, class OnRefusal>
+    oxpool_status_t execute_or(F &&task, OnRefusal on_refusal) const {
+        using bare = detail::bare_task<std::decay_t<F>>;
+        auto give = [&](void *arg, oxpool_done_fn done) {
+            return oxpool_execute(pool_, bare::run, arg, done);
+        };
+        return offer<bare>(std::forward<F>(task), give, on_refusal);
     }
 
-    template <class F, class Submit>
-    future<void> start_series(F &&task, Submit give, duration delay, duration period) const {
-        return start<void>(std::forward<F>(task), give, delay.nanos(), period.nanos(),
-                           detail::shared_task<std::decay_t<F>, void>::run_again);
-    }
-
-    template <class T, class F, class Submit, class... Args>
-    future<T> start(F &&task, Submit give, Args... args) const {
-        using callable = std::decay_t<F>;
-        auto shared = std::make_unique<detail::shared_task<callable, T>>(std::forward<F>(task));
+    template <class T, class Bare, class F, class Submit, class... Args>
+    future<T> start_bare(F &&task, Submit start, Args... args) const {
         oxpool_future_t *handle = nullptr;
-        oxpool_status_t status = give(pool_, args..., shared.get(), shared->done, &handle);
-        if (status != OXPOOL_OK) throw refused<callable>(status, std::move(*shared->body));
-        return future<T>(handle, detail::result_share<T>(shared.release()));
+        auto give = [&](void *arg, oxpool_done_fn done) {
+            return start(pool_, args..., arg, done, &handle);
+        };
+        offer<Bare>(std::forward<F>(task), give, throw_refusal);
+        return future<T>(handle, nullptr);
+    }
+
+    template <class F, class Submit, class... Times>
+    future<detail::result_of<F>> start_once(F &&task, Submit start, Times... times) const {
+        using T = detail::result_of<F>;
+        using callable = std::decay_t<F>;
+        if constexpr (detail::fits_in_pointer<T>()) {
+            using bare = detail::bare_task<callable>;
+            return start_bare<T, bare>(std::forward<F>(task), start, times..., bare::call);
+        } else {
+            auto kept = std::make_unique<detail::shared_task<callable, T>>(std::forward<F>(task));
+            oxpool_future_t *handle = nullptr;
+            auto status = start(pool_, times..., kept->run_once, kept.get(), kept->done, &handle);
+            if (status != OXPOOL_OK) throw_refusal(status, *kept->body);
+            return future<T>(handle, detail::result_share<T>(kept.release()));
+        }
+    }
+
+    // The callable is never packed, since it keeps its state from one run to the next.
+    template <class F, class Submit>
+    future<void> start_series(F &&task, Submit start, duration delay, duration period) const {
+        using callable = std::decay_t<F>;
+        return start_bare<void, detail::bare_task<callable, false>>(
+            std::forward<F>(task), start, delay.nanos(), period.nanos(),
+            detail::call_back<callable>);
     }
 
     template <class T, class Tasks, class Run>

@@ -20,14 +20,21 @@ public:
     // Waits and takes the result. Throws the task's exception, or `error` if it never ran.
     T get() {
         future taken = std::move(*this);
-        taken.value();
-        return taken.result_->value.take();
+        if constexpr (detail::fits_in_pointer<T>()) {
+            return taken.value();
+        } else {
+            taken.value();
+            return taken.result_->value.take();
+        }
     }
 
-    // As get(), but lends the result and leaves the future valid.
-    std::add_lvalue_reference_t<T> value() const {
-        detail::check(oxpool_future_wait(future_.get(), OXPOOL_FOREVER, nullptr));
-        return result_->value.borrow();
+    // As get(), but leaves the future valid. It gives a copy of a result that is trivially copyable
+    // and no larger than a pointer, and a reference to any other.
+    decltype(auto) value() const {
+        [[maybe_unused]] void *packed =
+            detail::output_of<void *>(oxpool_future_wait, future_.get(), OXPOOL_FOREVER);
+        if constexpr (detail::fits_in_pointer<T>()) return detail::unpack<T>(packed);
+        else return result_->value.borrow();
     }
 
     // These wait until the task has ended in whichever way, and leave its exception unread.
@@ -53,7 +60,7 @@ public:
         if (is_settled()) return (void)callback();
         auto context = std::make_unique<F>(std::move(callback));
         oxpool_hook_fn run_and_destroy = [](void *callable) {
-            detail::bare_task<F>::run(callable);
+            detail::bare_task<F, false>::run(callable);
             detail::destroy<F>(callable);
         };
         detail::check(oxpool_future_on_settled(future_.get(), run_and_destroy, context.get()));
@@ -69,6 +76,7 @@ private:
     future(oxpool_future_t *handle, detail::result_share<T> result) noexcept
         : result_(std::move(result)), future_(handle) {}
 
+    // Null if the result travels in the C future.
     detail::result_share<T> result_;
     detail::owned<oxpool_future_t, oxpool_future_free> future_;
 };

@@ -14,6 +14,28 @@ namespace oxpool::detail {
 
 template <class F> using result_of = std::remove_cv_t<std::invoke_result_t<std::decay_t<F>>>;
 
+// Whether a callable or a result can travel as the C API's pointer, and so needs no allocation.
+template <class T> constexpr bool fits_in_pointer() {
+    if constexpr (!std::is_object_v<T>) return std::is_void_v<T>;
+    else
+        return sizeof(T) <= sizeof(void *) && std::is_trivially_copyable_v<T> &&
+               std::is_move_constructible_v<T>;
+}
+
+template <class T> void *pack(const T &value) noexcept {
+    void *packed = nullptr;
+    if constexpr (!std::is_empty_v<T>) std::memcpy(&packed, std::addressof(value), sizeof(T));
+    return packed;
+}
+
+template <class T> T unpack([[maybe_unused]] void *packed) noexcept {
+    if constexpr (!std::is_void_v<T>) {
+        alignas(T) unsigned char storage[sizeof(T)];
+        std::memcpy(storage, &packed, sizeof(T));
+        return std::move(*std::launder(reinterpret_cast<T *>(storage)));
+    }
+}
+
 // Room for what a callable returns: an object, even one that cannot move, a reference or nothing.
 template <class T> class slot {
 public:
@@ -32,7 +54,6 @@ private:
 template <> class slot<void> {
 public:
     template <class F> void fill(F &&callable) { std::forward<F>(callable)(); }
-    void borrow() {}
     void take() {}
 };
 
@@ -55,7 +76,7 @@ private:
 
 template <class T> using result_share = owned<shared_result<T>, shared_result<T>::release>;
 
-// A task with a future. Its callable is destroyed when it ends, and its result may live on.
+// A task that keeps its result. Its callable is destroyed when it ends, and the result may live on.
 template <class F, class T> class shared_task : public shared_result<T> {
 public:
     template <class G>
@@ -72,10 +93,6 @@ public:
         return static_cast<shared_result<T> *>(self);
     }
 
-    static void run_again(void *arg) noexcept {
-        guard([&] { (void)(*static_cast<shared_task *>(arg)->body)(); });
-    }
-
     static void done(void *arg, oxpool_status_t) noexcept {
         auto *self = static_cast<shared_task *>(arg);
         self->body.reset();
@@ -85,25 +102,26 @@ public:
     std::optional<F> body;
 };
 
-// A task with no future. One that fits travels in `arg` itself, and any other on the heap.
-template <class F> struct bare_task {
-    static constexpr bool fits_in_arg =
-        sizeof(F) <= sizeof(void *) && std::is_trivially_copyable_v<F>;
+// A task that keeps no result of its own. One that fits travels in `arg` itself, and any other is
+// on the heap.
+template <class F, bool Packed = fits_in_pointer<F>()> struct bare_task {
+    static constexpr bool is_packed = Packed;
 
-    static void *pack(const F &callable) noexcept {
-        void *arg = nullptr;
-        if constexpr (!std::is_empty_v<F>) std::memcpy(&arg, std::addressof(callable), sizeof(F));
-        return arg;
+    template <class Use> static void with_callable(void *arg, Use use) noexcept {
+        if constexpr (Packed) guard([&] { use(detail::unpack<F>(arg)); });
+        else guard([&] { use(std::move(*static_cast<F *>(arg))); });
     }
 
-    static void run_packed(void *arg) noexcept {
-        alignas(F) unsigned char storage[sizeof(F)];
-        std::memcpy(storage, &arg, sizeof(F));
-        run(std::launder(reinterpret_cast<F *>(storage)));
+    static void run(void *arg) noexcept {
+        with_callable(arg, [](F &&callable) { (void)std::move(callable)(); });
     }
 
-    static void run(void *callable) noexcept {
-        guard([&] { (void)std::move (*static_cast<F *>(callable))(); });
+    // For a result that travels in the C future.
+    static void *call(void *arg) noexcept {
+        void *result = nullptr;
+        if constexpr (std::is_void_v<result_of<F>>) run(arg);
+        else with_callable(arg, [&](F &&callable) { result = detail::pack(std::move(callable)()); });
+        return result;
     }
 
     static void done(void *callable, oxpool_status_t) noexcept { destroy<F>(callable); }

@@ -25,6 +25,12 @@ TEST(any_callable_gives_any_result) {
     CHECK(&pool.submit([&]() -> int & { return target; }).get() == &target);
     CHECK_EQ(pool.submit([] { return immovable(5); }).value().value, 5);
 
+    auto small = pool.submit([wide = std::string("x")] { return -0.5 * double(wide.size()); });
+    CHECK(small.value() == -0.5 && small.get() == -0.5);
+    CHECK_EQ(pool.submit([] { return 'x'; }).get(), 'x');
+    auto large = pool.submit([] { return std::string("kept"); });
+    CHECK(&large.value() == &large.value() && large.get() == "kept");
+
     auto nothing = pool.submit([&] { target = 1; });
     nothing.get();
     CHECK(target == 1 && !nothing.valid());

@@ -85,5 +85,5 @@ class Embedded(unittest.TestCase):
         result = attempt(build(PROGRAMS / "static_pool.cpp", *shared_link()))
         self.assertEqual((result.returncode, result.stderr), (42, ""))
 
-    def test_executing_a_small_lambda_allocates_nothing(self):
-        self.assertEqual(run(build(PROGRAMS / "count_allocations.cpp", *shared_link())), "0 1\n")
+    def test_a_small_lambda_and_a_small_result_need_no_allocation(self):
+        self.assertEqual(run(build(PROGRAMS / "count_allocations.cpp", *shared_link())), "0 0 1\n")

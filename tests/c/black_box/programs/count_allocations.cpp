@@ -1,4 +1,5 @@
-// Prints how many allocations a thousand small lambdas cost their submitter, and one large one.
+// Prints how many allocations small lambdas cost their submitter, then how many hundreds a
+// thousand with a future and a small result cost, and then one large lambda.
 #include <cstdio>
 #include <oxpool.hpp>
 
@@ -10,11 +11,11 @@ extern "C" void *malloc(size_t size) noexcept {
     return __libc_malloc(size);
 }
 
-template <class Task> static long cost_of(oxpool::thread_pool &pool, Task task, int times) {
+template <class Start> static long cost_of(oxpool::thread_pool &pool, int times, Start start) {
     long cost = 0;
     for (int i = 0; i < times; i++) {
         long before = allocations;
-        pool.execute(task);
+        start();
         cost += allocations - before;
         pool.wait_idle();
     }
@@ -24,11 +25,12 @@ template <class Task> static long cost_of(oxpool::thread_pool &pool, Task task, 
 int main() {
     oxpool::thread_pool pool(oxpool::config::fixed(1));
     long runs = 0, step = 1;
-    auto small = [&runs] { runs++; };
+    auto small = [&] { pool.execute([&runs] { runs++; }); };
+    auto with_future = [&] { pool.submit([&runs] { return ++runs; }); };
+    auto large = [&] { pool.execute([&runs, step] { runs += step; }); };
     // The first tasks start the worker and make the queue's buffers.
-    cost_of(pool, small, 10);
-    long for_small = cost_of(pool, small, 1000);
-    std::printf("%ld %ld\n", for_small,
-                cost_of(
-                    pool, [&runs, step] { runs += step; }, 1));
+    cost_of(pool, 1000, with_future);
+    std::printf("%ld ", cost_of(pool, 1000, small));
+    std::printf("%ld ", cost_of(pool, 1000, with_future) / 100);
+    std::printf("%ld\n", cost_of(pool, 1, large));
 }
