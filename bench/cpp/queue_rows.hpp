@@ -22,6 +22,7 @@ double pour(const Shape &shape, size_t submitters, size_t count, Tally &tally, B
             ++ready;
             while (!released) std::this_thread::yield();
             for (size_t n = 0; n < each; ++n) pool->execute(task);
+            tally.note_own_runs();
         });
     }
     while (ready < submitters) std::this_thread::yield();
@@ -35,8 +36,9 @@ double pour(const Shape &shape, size_t submitters, size_t count, Tally &tally, B
 
 template <class Pool> Metrics pour_empty_tasks(const Request &request, const Shape &shape) {
     Tally tally;
-    return {{"ns", pour<Pool>(shape, request.number("submitters"), request.number("count"), tally,
-                              [&] { tally.count(); })}};
+    double ns = pour<Pool>(shape, request.number("submitters"), request.number("count"), tally,
+                           [&] { tally.count(); });
+    return {{"ns", ns}, {"percent_on_callers", tally.percent_on_callers()}};
 }
 
 template <class Pool> Metrics flood(const Request &request) {

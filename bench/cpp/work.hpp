@@ -37,6 +37,10 @@ public:
         bump(mine);
     }
 
+    // For a submitter that has finished.
+    void note_own_runs() { on_callers_ += slot().tasks; }
+    double percent_on_callers() const { return 100.0 * double(on_callers_) / double(total()); }
+
     size_t total() const {
         size_t sum = 0, claimed = std::min(claimed_.load(), slots_.size());
         for (size_t i = 0; i < claimed; ++i) sum += slots_[i].tasks.load(std::memory_order_acquire);
@@ -73,7 +77,7 @@ private:
     static inline uint64_t generations = 0;
     alignas(128) const uint64_t generation_ = ++generations;
     std::vector<Slot> slots_ = std::vector<Slot>(256);
-    std::atomic<size_t> claimed_{0};
+    std::atomic<size_t> claimed_{0}, on_callers_{0};
 };
 
 // Holds each task until all have arrived, which makes a lazy pool start every thread.

@@ -57,6 +57,7 @@ record QueueRows(String kind) {
                 ready.incrementAndGet();
                 while (!released.get()) Thread.yield();
                 for (int n = 0; n < each; n++) pool.execute(task);
+                tally.noteOwnRuns();
             }));
         }
         threads.forEach(Thread::start);
@@ -72,7 +73,8 @@ record QueueRows(String kind) {
             throws InterruptedException {
         var tally = new Work.Tally();
         int submitters = request.number("submitters");
-        return Map.of("ns", pour(pool, submitters, request.number("count"), tally, tally::count));
+        double ns = pour(pool, submitters, request.number("count"), tally, tally::count);
+        return Map.of("ns", ns, "percent_on_callers", tally.percentOnCallers());
     }
 
     Map<String, Double> flood(Protocol.Request request) throws Exception {

@@ -4,6 +4,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
@@ -17,6 +18,7 @@ final class Work {
         private static final int SLOTS = 256;
         private static final int STRIDE = 16;
         private final AtomicLongArray cells = new AtomicLongArray((SLOTS + 1) * STRIDE);
+        private final AtomicLong onCallers = new AtomicLong();
 
         @SuppressWarnings("deprecation") // threadId() needs JDK 19
         private static int slot() {
@@ -32,6 +34,15 @@ final class Work {
             int state = slot() + 1;
             cells.setPlain(state, churn(cells.getPlain(state) | 1, steps));
             count();
+        }
+
+        /** For a submitter that has finished. */
+        void noteOwnRuns() {
+            onCallers.addAndGet(cells.getPlain(slot()));
+        }
+
+        double percentOnCallers() {
+            return 100.0 * onCallers.get() / total();
         }
 
         long total() {

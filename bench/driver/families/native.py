@@ -22,6 +22,8 @@ CPUS = len(os.sched_getaffinity(0))
 BUDGET_SECONDS = 0.15
 MILLION = 1_000_000
 BYTES = Metric("bytes", "B")
+ON_CALLERS = Metric("percent_on_callers", "%", higher_is_better=True)
+"""The share of tasks that never went through the queue, beside the peer with the largest."""
 TIMERS: Params = {"workers": 2, "pending": MILLION, "count": 500_000, "victim": "oldest"}
 TIMER_SIZES = ("pending", "count")
 
@@ -64,9 +66,12 @@ def throughput_cases() -> Iterator[Case]:
     for policy in ("block", "caller_runs"):
         for shape, params in floods.items():
             bounded: Params = {**params, "capacity": 1024, "policy": policy}
-            yield throughput(
-                "bounded", f"{policy} {shape}", bounded, through_c(BOUNDED_PEERS, 2, 4)
-            )
+            comparisons = through_c(BOUNDED_PEERS, 2, 4)
+            if policy == "caller_runs":
+                comparisons.append(
+                    Comparison(C, BOUNDED_PEERS, metric=ON_CALLERS, note="on callers")
+                )
+            yield throughput("bounded", f"{policy} {shape}", bounded, comparisons)
     for label, count in (("20k", 20_000), ("200k", 200_000), ("2M", 2 * MILLION)):
         burst: Params = {"workers": 2, "count": count}
         yield throughput("futures", label, burst, through_c(QUEUE_PEERS, 2, 3))
