@@ -6,6 +6,8 @@ use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
 
+use crate::sys::secure_headroom;
+
 /// Why a call failed, or why a task has no result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {
@@ -137,11 +139,14 @@ struct Cause {
 impl Failure {
     /// A failure that is only a message.
     pub fn new(message: impl Into<String>) -> Self {
+        // Lack of memory is a likely reason to fail.
+        secure_headroom();
         Self(Arc::new(Cause { message: message.into(), value: None, panic: Mutex::new(None) }))
     }
 
     /// A failure that carries a value, such as a foreign exception.
     pub fn with_value(message: impl Into<String>, value: impl Any + Send + Sync) -> Self {
+        secure_headroom();
         let value = Some(Box::new(value) as _);
         Self(Arc::new(Cause { message: message.into(), value, panic: Mutex::new(None) }))
     }
@@ -163,6 +168,7 @@ impl Failure {
 
     #[cold]
     pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        secure_headroom();
         let message = (payload.downcast_ref::<&str>().copied())
             .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
             .unwrap_or("panicked with a value that is not text")

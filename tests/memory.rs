@@ -20,6 +20,8 @@ const SLACK: usize = 64 << 10;
 /// Returns a function that gives the bytes allocated since now.
 fn baseline() -> impl Fn() -> usize {
     let turn = TURN.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    // The first pool sets the reserve aside.
+    drop(pool(Config::single()));
     let start = in_use();
     move || (&turn, in_use().saturating_sub(start)).1
 }
@@ -55,9 +57,10 @@ fn cancelled_tasks_do_not_pile_up_behind_a_blocked_worker() {
 fn cancelled_timers_give_their_memory_back() {
     let used = baseline();
     let pool = pool(Config::scheduled(1));
+    // Many more would be in pages that the allocator does not see. The C tests watch those.
     let timers: Vec<_> =
-        (0..200_000).map(|n| pool.schedule(HOUR + n % 977 * MS, || ()).unwrap()).collect();
-    assert!(used() / 200_000 <= 130, "{}", used());
+        (0..16_000).map(|n| pool.schedule(HOUR + n % 977 * MS, || ()).unwrap()).collect();
+    assert!((100..=130).contains(&(used() / 16_000)), "{}", used());
     assert!(timers.into_iter().all(|timer| timer.cancel()));
     assert!(used() < SLACK, "{}", used());
 }
@@ -192,6 +195,7 @@ fn a_future_forgets_the_waits_and_queues_that_gave_up_on_it() {
     let (before, moment) = (in_use(), 200 * MS / 1000);
     for _ in 0..500 {
         assert!(queue.pop(moment).is_err() && group.wait(moment).is_err());
+        assert!(pool.wait_idle(moment).is_err() && pool.await_termination(moment).is_err());
     }
     assert!(in_use() < before + 10_000, "{}", in_use() - before);
     assert!(used() < SLACK, "{}", used());

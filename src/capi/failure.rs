@@ -27,6 +27,7 @@ struct Declared {
 }
 
 pub(super) fn declare(message: &CStr, payload: Owned) -> Failure {
+    crate::sys::secure_headroom();
     Failure::with_value(message.to_string_lossy(), Declared { message: message.into(), payload })
 }
 

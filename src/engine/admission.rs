@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Control, Engine, Locked};
 use crate::queue::CHUNK;
-use crate::sync::{Deadline, MutexGuard};
+use crate::sync::{Deadline, MutexGuard, unlock_fairly};
 use crate::task::{CellRef, Task};
 use crate::{Error, Growth, Policy, Refused, State, host};
 
@@ -312,7 +312,7 @@ impl Engine {
     #[inline(always)]
     fn announce_task(&self, mut control: MutexGuard<'_, Control>, may_be_first: bool) {
         let searcher = self.call_searcher(&mut control);
-        drop(control);
+        unlock_fairly(control);
         // After unlocking, or a spinning searcher would run into the lock.
         if may_be_first {
             self.searchers.set_hint(true);

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::admission::Route;
 use super::{Control, Dispatch, Engine, Locked};
 use crate::queue::{Fifo, Spot};
+use crate::sys;
 use crate::task::{CellRef, Kind, Place, Tag, Task};
 use crate::timer::Timing;
 
@@ -51,6 +52,22 @@ impl Control {
     pub(super) fn reserve_for(&mut self, task: &Task) -> bool {
         self.inbox.reserve()
             && task.tag().is_none_or(|tag| self.ranked.reserve(tag.priority, tag.wanted_key()))
+    }
+
+    /// The same for a task that cannot be refused: a due timer, or one that has been given its key.
+    #[inline]
+    pub(super) fn reserve_for_accepted(&mut self, cell: &CellRef) -> bool {
+        (if cell.kind.is_timer() { self.timers.due.reserve() } else { self.inbox.reserve() })
+            && cell.tag().is_none_or(|tag| self.ranked.reserve(tag.priority, tag.wanted_key()))
+    }
+
+    /// As [`add_waiting`](Self::add_waiting), for such a task.
+    #[inline]
+    pub(super) fn requeue(&mut self, cell: CellRef) -> bool {
+        if !self.reserve_for_accepted(&cell) {
+            sys::spend_reserve();
+        }
+        self.add_waiting_cell(cell)
     }
 
     /// Puts a task, or a timer that is due, where it has to wait. False if that is behind its key.
@@ -152,7 +169,7 @@ impl Locked<'_> {
                 next.move_to(Place::Nowhere);
                 return Some(Task::Cell(next));
             }
-            self.control.add_waiting(Task::Cell(next));
+            self.control.requeue(next);
         }
         self.take_runnable()
     }
@@ -161,7 +178,7 @@ impl Locked<'_> {
     /// free, that task gets a new worker where a hand-off would.
     pub(super) fn release_key(&mut self, holder: &Tag, may_grow: bool) {
         let Some(next) = self.pass_key(holder) else { return };
-        self.control.add_waiting(Task::Cell(next));
+        self.control.requeue(next);
         let control = &*self.control;
         if may_grow
             && control.limits.hands_off()
@@ -175,7 +192,7 @@ impl Locked<'_> {
     /// Adds a timer that is due. It gets a new worker wherever a submission would.
     pub(super) fn add_due_timer(&mut self, cell: CellRef) {
         let grows = self.engine.route_while_open(&mut self.control) == Route::NewWorker;
-        if self.control.add_waiting(Task::Cell(cell)) && grows {
+        if self.control.requeue(cell) && grows {
             self.start_worker();
         }
     }
@@ -285,21 +302,28 @@ impl Locked<'_> {
         which: Waiting,
     ) -> (impl Iterator<Item = Task> + use<>, usize) {
         use Waiting::*;
+        sys::secure_headroom();
         let takes_queue = matches!(which, Queued | Runnable | All);
-        let mut taken = Vec::new();
+        let (mut taken, mut rest, mut count) = (Vec::new(), None, 0);
+        if let All = which {
+            let Control { ranked, timers, .. } = &mut *self.control;
+            count += ranked.len() + timers.due.len() + timers.pending.len();
+            rest = Some(ranked.drain().chain(timers.drain()));
+        }
         if let Next = which {
             taken.extend(self.take_queued());
         }
-        if takes_queue {
+        if let Queued | Runnable = which {
             taken.append(&mut self.control.ranked.take_if(|kind| !kind.is_timer()));
         }
-        if let Runnable | Timers | All = which {
+        if let Runnable | Timers = which {
             taken.append(&mut self.take_due_timers(|_| true));
         }
-        if let Pending | Timers | All = which {
+        if let Pending | Timers = which {
             taken.append(&mut self.control.timers.take_pending(|_| true));
         }
-        let count = taken.len() + if takes_queue { self.tasks_in_fifo() } else { 0 };
-        (takes_queue.then(|| self.fifo().drain()).into_iter().flatten().chain(taken), count)
+        count += taken.len() + if takes_queue { self.tasks_in_fifo() } else { 0 };
+        let fifo = takes_queue.then(|| self.fifo().drain());
+        (fifo.into_iter().flatten().chain(taken).chain(rest.into_iter().flatten()), count)
     }
 }

@@ -21,12 +21,16 @@ use crate::{CatchUp, Error, Refused, State, host, sys};
 const LEAD: u64 = 150_000;
 /// How long after a due time the clock checks on that worker.
 const GRACE: u64 = 50_000;
+/// How often the clock tries again while there is no memory to make a timer runnable.
+const RETRY: u64 = 1_000_000;
 
 #[derive(Default)]
 pub(super) struct Timers {
     pub(super) pending: TimerHeap,
     pub(super) due: TimerHeap,
     pub(super) queues_turn: bool,
+    /// A timer is due, but stays pending for lack of memory.
+    lacks_memory: bool,
     pub(super) clock: Option<Waker>,
     pub(super) clock_is_running: bool,
     /// The due time that the clock is waiting for.
@@ -50,6 +54,10 @@ impl Timers {
         self.clock.clone()
     }
 
+    pub(super) fn is_held_up(&self) -> bool {
+        self.lacks_memory && !self.pending.is_empty()
+    }
+
     pub(super) fn add_due(&mut self, cell: CellRef) {
         cell.move_to(Place::DueTimers);
         self.due.push(cell, u64::MAX);
@@ -69,6 +77,12 @@ impl Timers {
 
     pub(super) fn take_all_due(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
         self.due.take_if(wanted).into_iter().map(leaving).collect()
+    }
+
+    /// Takes out every timer, which needs no memory.
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = Task> + use<> {
+        self.due.cells().chain(self.pending.cells()).for_each(|cell| cell.move_to(Place::Nowhere));
+        self.due.drain().chain(self.pending.drain()).map(Task::Cell)
     }
 
     pub(super) fn take_pending(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
@@ -168,8 +182,11 @@ impl Engine {
         if due <= now {
             // It needs no new worker, since this one is about to be free.
             locked.promote_timers(due);
-            locked.control.add_waiting(Task::Cell(cell));
+            locked.control.requeue(cell);
         } else {
+            if !locked.control.timers.pending.reserve() {
+                sys::spend_reserve();
+            }
             locked.control.timers.add_pending(cell, now);
             locked.after.wake_all(locked.control.timers.alert_clock());
         }
@@ -208,7 +225,7 @@ impl Locked<'_> {
         self.control.timers.clock_wakes_at = next.unwrap_or(u64::MAX);
         let due = next?;
         if due <= now {
-            return Some(now);
+            return Some(if self.control.timers.is_held_up() { now + RETRY } else { now });
         }
         if due - now > LEAD {
             return Some(due - LEAD);
@@ -234,7 +251,16 @@ impl Locked<'_> {
 
     /// Makes the timers that are due at `now` runnable.
     pub(super) fn promote_timers(&mut self, now: u64) {
-        while let Some(cell) = self.control.timers.pending.pop_due(now) {
+        let was_held_up = std::mem::take(&mut self.control.timers.lacks_memory);
+        while let Some(cell) = self.control.timers.pending.peek_due(now).cloned() {
+            // Work that waits will make room when it ends. If there is none, the reserve does.
+            if !self.control.reserve_for_accepted(&cell) && !self.has_nothing_waiting() {
+                self.control.timers.lacks_memory = true;
+                return self
+                    .after
+                    .wake_all(self.control.timers.clock.clone().filter(|_| !was_held_up));
+            }
+            self.control.timers.pending.remove(&cell);
             self.add_due_timer(cell);
         }
     }

@@ -206,7 +206,6 @@ impl Engine {
         (is_routine && cell.place() == Place::PendingTimers).then(|| {
             control.tally.add(Total::Cancelled, 1);
             control.outsiders += 1;
-            cell.expect_free();
             cell.move_to(Place::Nowhere);
             control.timers.pending.remove(cell)
         })

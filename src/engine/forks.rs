@@ -174,7 +174,7 @@ impl Frame {
         deque
     }
 
-    /// Follows a push that was wanted.
+    /// Follows a push that was wanted. It takes no argument, to keep the join's own code small.
     #[cold]
     pub(crate) fn announce_side(&self) {
         self.announce_fork(self.lineage.as_deref());

@@ -100,7 +100,7 @@ impl Engine {
     }
 
     /// Turns the newest sleeper into a searcher, unless there is one. The caller must wake it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn call_searcher(&self, control: &mut Control) -> Option<Waker> {
         if control.crew.sleepers.is_empty() || self.searchers.count() > 0 {
             return None;

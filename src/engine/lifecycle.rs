@@ -92,6 +92,7 @@ impl Engine {
     pub(crate) fn shutdown(&self) -> Result<(), Error> {
         let mut locked = self.lock_in_process()?;
         if locked.control.state == State::Running {
+            crate::sys::secure_headroom();
             locked.close(State::Shutdown);
             let rules = self.timer_rules;
             let ends = |kind: Kind| match kind.is_periodic() {

@@ -39,7 +39,7 @@ impl<'a> Locked<'a> {
         self.engine.free_workers(&self.control)
     }
 
-    fn has_nothing_waiting(&self) -> bool {
+    pub(super) fn has_nothing_waiting(&self) -> bool {
         let behind_keys = &self.control.ranked.behind_keys;
         self.runnable() + behind_keys.tasks + behind_keys.timers == 0
     }
@@ -48,6 +48,7 @@ impl<'a> Locked<'a> {
     /// still be settling.
     pub(super) fn is_idle(&self) -> bool {
         self.has_nothing_waiting()
+            && !self.control.timers.is_held_up()
             && self.control.outsiders == 0
             && self.free_workers() == self.control.crew.workers
     }
@@ -135,7 +136,12 @@ impl Afterwards<'_> {
     pub(super) fn wake(&mut self, waker: Waker) {
         match self.first_waker {
             None => self.first_waker = Some(waker),
-            Some(_) => self.more_wakers.push(waker),
+            Some(_) => {
+                if self.more_wakers.try_reserve(1).is_err() {
+                    crate::sys::spend_reserve();
+                }
+                self.more_wakers.push(waker);
+            }
         }
     }
 

@@ -148,7 +148,7 @@ struct Dispatch {
 impl Engine {
     pub(crate) fn new(mut config: Config) -> Result<Arc<Self>, Error> {
         config.check()?;
-        if !sys::has_headroom() {
+        if !(sys::holds_reserve() && sys::has_headroom()) {
             return Err(Error::NoMemory);
         }
         sys::watch_forks();
@@ -233,7 +233,7 @@ impl Engine {
 
     #[inline(never)]
     fn lock(&self) -> Locked<'_> {
-        Locked::new(self, self.control.lock())
+        Locked::new(self, self.control.lock_promptly())
     }
 }
 

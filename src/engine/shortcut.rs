@@ -12,10 +12,7 @@
 //! counts closes it, has the kernel fence every thread, and waits for the marks to go. Either the
 //! caller sees it closed and leaves its slot alone, or the reader waits for what it writes.
 
-use std::ptr;
 use std::sync::OnceLock;
-
-use crossbeam_utils::CachePadded;
 
 use super::admission::Route;
 use super::{Control, Engine, Locked};
@@ -24,7 +21,7 @@ use crate::config::Rejection;
 use crate::metrics::Total;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::sync::{asymmetric, back_off, thread_cell};
+use crate::sync::{Seat, asymmetric, back_off, thread_cell};
 use crate::sys::sanitizer;
 use crate::task::Bare;
 
@@ -35,20 +32,18 @@ const WARM_UP: u64 = if cfg!(loom) { 0 } else { 4096 };
 const SLOTS: usize = if cfg!(loom) { 2 } else { 64 };
 
 thread_cell! {
-    /// The slot that this thread last claimed, in any pool. Its address names the thread.
+    /// The slot that this thread last claimed, in any pool.
     hot SLOT: usize = 0
 }
 
 #[derive(Default)]
 pub(super) struct Shortcut {
     is_open: AtomicBool,
-    slots: OnceLock<Vec<CachePadded<Slot>>>,
+    slots: OnceLock<Vec<Seat<Slot>>>,
 }
 
 #[derive(Default)]
 struct Slot {
-    /// Set once, under the locks. A thread that gets a dead one's address gets its slot.
-    owner: std::sync::atomic::AtomicUsize,
     in_use: AtomicBool,
     started: AtomicU64,
     completed: AtomicU64,
@@ -62,10 +57,6 @@ pub(super) struct ShortcutState {
     has_uncollected: bool,
 }
 
-fn this_thread() -> (usize, usize) {
-    SLOT.with(|slot| (ptr::from_ref(slot).addr(), slot.get()))
-}
-
 impl Shortcut {
     /// A hint, for choosing a path.
     #[inline(always)]
@@ -75,12 +66,9 @@ impl Shortcut {
 
     #[inline(always)]
     fn own_slot(&self) -> Option<&Slot> {
-        let (thread, index) = this_thread();
-        self.slots
-            .get()?
-            .get(index)
-            .map(|slot| &**slot)
-            .filter(|slot| slot.owner.load(Relaxed) == thread)
+        let slots = self.slots.get()?;
+        SLOT.with(|own| slots.get(own.get()).filter(|seat| seat.is_held_by(own)))
+            .map(|seat| &**seat)
     }
 
     /// Adds one to a count of this thread's slot, unless the shortcut has closed.
@@ -111,16 +99,11 @@ impl Shortcut {
     fn claim_slot(&self) {
         let mut new = Vec::new();
         if self.slots.get().is_none() && new.try_reserve_exact(SLOTS).is_ok() {
-            new.resize_with(SLOTS, CachePadded::default);
+            new.resize_with(SLOTS, Seat::default);
             self.slots.get_or_init(|| new);
         }
-        let (thread, _) = this_thread();
-        let mut slots = self.slots.get().into_iter().flatten().enumerate();
-        if let Some((index, slot)) =
-            slots.find(|(_, slot)| [0, thread].contains(&slot.owner.load(Relaxed)))
-        {
-            slot.owner.store(thread, Relaxed);
-            SLOT.with(|own| own.set(index));
+        if let Some(slots) = self.slots.get() {
+            SLOT.with(|own| own.set(Seat::claim(slots, own).unwrap_or(SLOTS)));
         }
     }
 }

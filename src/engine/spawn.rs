@@ -192,6 +192,7 @@ impl Ticket {
         if engine.check_process().is_err() {
             return mem::forget(self);
         }
+        sys::secure_headroom();
         // Threads that left earlier keep their stacks until somebody joins them.
         let earlier = mem::take(&mut engine.control.lock().crew.exiting);
         for thread in earlier {

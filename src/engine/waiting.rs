@@ -70,12 +70,11 @@ impl Awaited for Arc<Lineage> {
     }
 
     fn watch(&self, waker: &Waker) {
-        self.set_joiner(Some(waker.clone()));
+        self.set_joiner(waker.clone());
     }
 
-    fn unwatch(&self, _waker: &Waker) {
-        self.set_joiner(None);
-    }
+    /// The next waker replaces this one.
+    fn unwatch(&self, _waker: &Waker) {}
 
     fn belongs_to(&self, _engine: &Engine) -> bool {
         true

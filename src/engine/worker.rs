@@ -325,9 +325,9 @@ impl Worker<'_> {
         let mut seen = 0;
         for gap in LINGER_GAPS {
             pause(gap);
-            let control = self.engine.control.lock();
+            let control = self.engine.control.lock_promptly();
             let waiting = control.inbox.len() + control.ranked_tasks();
-            if waiting < seen + STREAM_RATE || waiting >= CHUNK {
+            if waiting < seen + STREAM_RATE || waiting >= CHUNK.min(control.limits.capacity / 2) {
                 return;
             }
             seen = waiting;

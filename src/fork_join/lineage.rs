@@ -66,8 +66,8 @@ impl Lineage {
         finished
     }
 
-    pub(crate) fn set_joiner(&self, joiner: Option<Waker>) {
-        self.ending.lock().joiner = joiner;
+    pub(crate) fn set_joiner(&self, joiner: Waker) {
+        self.ending.lock().joiner = Some(joiner);
     }
 
     /// Keeps the first failure for the joiner, and gives back any later one.

@@ -68,8 +68,7 @@ impl Listener for Board {
 }
 
 impl Board {
-    /// Makes a change, and has everybody who waits look again.
-    /// Follows each change.
+    /// Follows each change, and has everybody who waits look again.
     fn announce(&self, mut state: MutexGuard<'_, BoardState>) {
         self.has_settled.store(!state.settled.is_empty(), Relaxed);
         let mut watchers: Vec<_> = state.watchers.take_all().collect();
@@ -215,8 +214,7 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
 
     /// The futures that have not been popped, in the order of pushing.
     pub fn into_items(self) -> impl Iterator<Item = F> {
-        let mut items = self.take_items();
-        std::iter::from_fn(move || items.pop())
+        self.take_items().into_items()
     }
 
     /// Shows each future that has not been popped. The queue is locked meanwhile, so `visit` must be

@@ -141,7 +141,7 @@ impl PoolHandle {
     }
 
     /// As [`submit`](Self::submit).
-    #[inline]
+    #[inline(always)]
     pub fn submit_job<J: Job>(
         &self,
         job: J,

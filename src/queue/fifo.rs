@@ -13,13 +13,15 @@
 use std::collections::VecDeque;
 use std::{mem, ptr};
 
-use crate::sys::prefetch;
+use crate::sys::{self, prefetch};
 use crate::task::{Bare, CellRef, Kind, Place, Task};
 
-/// Tasks in a chunk: 8 KiB.
-pub(crate) const CHUNK: usize = 256;
+/// Tasks in a chunk: 32 KiB. Between distant cores, handing one over takes as long as 150 tasks.
+pub(crate) const CHUNK: usize = 1024;
+/// The same until one has overflowed, so that a quiet pool stays small.
+const SMALL_CHUNK: usize = 256;
 /// Tasks that may pile up before a submitter yields.
-const BACKLOG: usize = 32 * CHUNK;
+const BACKLOG: usize = 8 * CHUNK;
 /// How many tasks ahead their slots are fetched. Their cells follow at half that distance.
 const AHEAD: usize = 32;
 
@@ -62,7 +64,7 @@ impl Inbox {
     /// Makes sure that the next push needs no memory. False if there is none.
     #[inline]
     pub(crate) fn reserve(&mut self) -> bool {
-        self.has_space() || self.start_chunk()
+        self.has_space() || (sys::holds_reserve() && self.start_chunk())
     }
 
     #[inline(always)]
@@ -83,7 +85,8 @@ impl Inbox {
 
     #[cold]
     fn start_chunk(&mut self) -> bool {
-        if self.spare.try_reserve_exact(CHUNK).is_err() {
+        let size = if self.newest.is_empty() && !self.had_backlog { SMALL_CHUNK } else { CHUNK };
+        if self.spare.try_reserve_exact(size).is_err() {
             return false;
         }
         if !self.newest.is_empty() {

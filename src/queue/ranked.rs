@@ -7,6 +7,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::line::Line;
 use crate::Key;
 use crate::sys::has_headroom;
 use crate::task::{CellRef, Kind, Place, SMALL_LANE, Tag, Task};
@@ -79,7 +80,7 @@ pub(crate) struct Ranked {
     /// No lane here is empty.
     levels: BTreeMap<i32, Lane>,
     /// A key is here exactly while some task holds it.
-    keys: HashMap<Key, Lane, BuildHasherDefault<AlreadyHashed>>,
+    keys: HashMap<Key, Line, BuildHasherDefault<AlreadyHashed>>,
     spare_lanes: Vec<Lane>,
     last_ticket: u64,
 }
@@ -119,8 +120,8 @@ impl Ranked {
     /// Makes sure that there is memory to add such a task.
     #[inline]
     pub(crate) fn reserve(&mut self, priority: i32, key: Option<&Key>) -> bool {
-        if let Some(lane) = key.and_then(|key| self.keys.get_mut(key)) {
-            return lane.reserve();
+        if let Some(line) = key.and_then(|key| self.keys.get_mut(key)) {
+            return line.back.reserve();
         }
         (key.is_none() || self.keys.try_reserve(1).is_ok())
             && (priority == 0
@@ -131,13 +132,13 @@ impl Ranked {
     #[inline]
     pub(crate) fn take_key(&mut self, cell: CellRef) -> Option<CellRef> {
         let Some(key) = tag(&cell).wanted_key() else { return Some(cell) };
-        let Some(lane) = self.keys.get_mut(key) else {
-            self.keys.insert(key.clone(), self.spare_lanes.pop().unwrap_or_default());
+        let Some(line) = self.keys.get_mut(key) else {
+            self.keys.insert(key.clone(), Line::new(self.spare_lanes.pop().unwrap_or_default()));
             tag(&cell).holds_key.store(true, Relaxed);
             return Some(cell);
         };
         *self.behind_keys.of(cell.kind) += 1;
-        push_last(lane, &mut self.last_ticket, Task::Cell(cell), Place::BehindKey);
+        push_last(&mut line.back, &mut self.last_ticket, Task::Cell(cell), Place::BehindKey);
         None
     }
 
@@ -146,7 +147,7 @@ impl Ranked {
     pub(crate) fn release_key(&mut self, holder: &Tag) -> Option<CellRef> {
         let key = holder.held_key()?;
         holder.holds_key.store(false, Relaxed);
-        let Some(Task::Cell(next)) = pop_first(self.keys.get_mut(key)?) else {
+        let Some(Task::Cell(next)) = pop_first(self.keys.get_mut(key)?.head()) else {
             self.forget_key(key);
             return None;
         };
@@ -155,32 +156,38 @@ impl Ranked {
         Some(next)
     }
 
-    /// Takes the tasks behind a key, if there are this many. They are still counted here.
+    /// Takes the first tasks behind a key, if there are this many. They are still counted here.
     pub(crate) fn lend(&mut self, key: &Key, at_least: usize) -> Option<Lane> {
-        let lane = self.keys.get_mut(key).filter(|lane| lane.len() >= at_least)?;
+        let lane = self.keys.get_mut(key).map(Line::head).filter(|lane| lane.len() >= at_least)?;
         Some(std::mem::replace(lane, self.spare_lanes.pop().unwrap_or_default()))
     }
 
     /// Ends a loan, of which `started` tasks have got the key and the `rest` have not.
-    pub(crate) fn take_back(&mut self, key: &Key, started: usize, mut rest: Lane) {
+    pub(crate) fn take_back(&mut self, key: &Key, started: usize, rest: Lane) {
         self.behind_keys.tasks -= started;
-        let lane = self.keys.get_mut(key).expect("a key is held while its tasks are lent");
-        if rest.len() > 0 {
-            rest.append(lane);
-            std::mem::swap(lane, &mut rest);
-        }
-        self.keep_as_spare(rest);
+        let line = self.keys.get_mut(key).expect("a key is held while its tasks are lent");
+        let empty = line.put_back(rest);
+        self.keep_as_spare(empty);
     }
 
     fn forget_key(&mut self, key: &Key) {
-        self.keys.remove(key).into_iter().for_each(|lane| self.keep_as_spare(lane));
-        if self.keys.capacity() > 256 && self.keys.len() < self.keys.capacity() / 8 {
-            self.keys.shrink_to(2 * self.keys.len());
+        let lanes = self.keys.remove(key).into_iter().flat_map(Line::into_lanes);
+        lanes.for_each(|lane| self.keep_as_spare(lane));
+        if self.keys.capacity() > 128 && self.keys.len() < self.keys.capacity() / 8 {
+            // Not `shrink_to`, which aborts if there is no memory for the smaller table.
+            let mut smaller = HashMap::default();
+            if smaller.try_reserve(2 * self.keys.len()).is_ok() {
+                smaller.extend(self.keys.drain());
+                self.keys = smaller;
+            }
         }
     }
 
     fn keep_as_spare(&mut self, lane: Lane) {
-        if self.spare_lanes.len() < SPARE_LANES && (1..=SMALL_LANE).contains(&lane.capacity()) {
+        if self.spare_lanes.len() < SPARE_LANES
+            && (1..=SMALL_LANE).contains(&lane.capacity())
+            && self.spare_lanes.try_reserve(1).is_ok()
+        {
             self.spare_lanes.push(lane);
         }
     }
@@ -233,14 +240,14 @@ impl Ranked {
         })
     }
 
-    /// The lanes behind keys, unless no task is in any.
-    fn key_lanes(&self) -> impl Iterator<Item = &Lane> {
+    /// The lines behind keys, unless no task is in any.
+    fn key_lines(&self) -> impl Iterator<Item = &Line> {
         (self.behind_keys.tasks > 0).then(|| self.keys.values()).into_iter().flatten()
     }
 
     /// Takes out all that are `wanted`.
     pub(crate) fn take_if(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<Task> {
-        let behind_keys = self.keys.values().flat_map(Lane::items);
+        let behind_keys = self.keys.values().flat_map(Line::items);
         let behind_keys = behind_keys.filter_map(|(_, task)| Some((Spot::of(task.cell()?), task)));
         let all = self.in_levels().chain(behind_keys);
         let chosen: Vec<_> =
@@ -248,9 +255,26 @@ impl Ranked {
         chosen.iter().filter_map(|spot| self.remove(spot)).collect()
     }
 
+    pub(crate) fn len(&self) -> usize {
+        [&self.runnable, &self.behind_keys].iter().map(|count| count.tasks + count.timers).sum()
+    }
+
+    /// Takes out everything, which needs no memory. Keys are forgotten, so no task may come again.
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Task> + use<> {
+        let in_levels = self.levels.values().flat_map(Lane::items);
+        let all = in_levels.chain(self.keys.values().flat_map(Line::items));
+        all.for_each(|(_, task)| task.move_to(Place::Nowhere));
+        let Self { levels, keys, .. } = std::mem::take(self);
+        let lanes = levels.into_values().rev().chain(keys.into_values().flat_map(Line::into_lanes));
+        lanes.flat_map(Lane::into_items)
+    }
+
     /// The first of each level and of each key.
     pub(crate) fn heads(&self) -> impl Iterator<Item = &Task> {
-        self.levels.values().chain(self.key_lanes()).filter_map(|lane| Some(lane.items().next()?.1))
+        let in_levels = self.levels.values().filter_map(|lane| lane.items().next());
+        in_levels
+            .chain(self.key_lines().filter_map(|line| line.items().next()))
+            .map(|(_, task)| task)
     }
 
     /// How many are in levels above this priority.
@@ -267,8 +291,21 @@ impl Ranked {
             Some(Spot::in_level(priority, ticket))
         });
         let behind_keys =
-            self.key_lanes().filter_map(|lane| lane.items().find(may_evict)?.1.cell());
+            self.key_lines().filter_map(|line| line.items().find(may_evict)?.1.cell());
         let candidates = in_level.into_iter().chain(behind_keys.map(Spot::of));
         candidates.min_by_key(|spot| (spot.priority, spot.ticket))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hash::BuildHasher;
+
+    use super::*;
+
+    #[test]
+    fn different_keys_spread_over_the_table() {
+        let hash = |key: u64| Ranked::default().keys.hasher().hash_one(Key::from(key)) % 1024;
+        assert!(std::collections::BTreeSet::from_iter((0..1024).map(hash)).len() > 512);
     }
 }

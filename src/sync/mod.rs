@@ -2,10 +2,12 @@
 
 mod mutex;
 mod parker;
+mod seat;
 mod wait;
 
-pub(crate) use mutex::{Mutex, MutexGuard, StaticMutex};
+pub(crate) use mutex::{Mutex, MutexGuard, StaticMutex, unlock_fairly};
 pub(crate) use parker::Parker;
+pub(crate) use seat::Seat;
 pub(crate) use wait::{Deadline, Interrupts, Patience, WaitList, back_off, pause, wait_sliced};
 
 #[cfg(loom)]

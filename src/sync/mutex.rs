@@ -4,13 +4,16 @@
 //! unlocks would be a third of a task's whole cost. This one unlocks with a plain store. The price
 //! is that nobody is woken: one contender polls, with pauses, yields and then sleeps, while all
 //! others sleep behind a `parking_lot` mutex.
+//!
+//! A thread that locks in a tight loop leaves almost no gap between its turns. So a contender can
+//! leave a mark, for which such a thread steps aside.
 
 #![allow(unsafe_code)]
 
 #[cfg(loom)]
-pub(crate) use model::{Mutex, MutexGuard};
+pub(crate) use model::{Mutex, MutexGuard, unlock_fairly};
 #[cfg(not(loom))]
-pub(crate) use real::{Mutex, MutexGuard};
+pub(crate) use real::{Mutex, MutexGuard, unlock_fairly};
 
 /// For statics, which outlive a loom model. No loom operation may happen under it.
 pub(crate) use real::Mutex as StaticMutex;
@@ -20,15 +23,22 @@ mod real {
     use std::cell::UnsafeCell;
     use std::marker::PhantomData;
     use std::ops::{Deref, DerefMut};
-    use std::sync::atomic::AtomicBool;
-    use std::sync::atomic::Ordering::{Acquire, Release};
+    use std::sync::atomic::AtomicU8;
+    use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-    use crate::sync::back_off;
+    use crate::sync::{back_off, pause};
     use crate::sys::{self, sanitizer};
 
     /// Pauses between attempts double up to 2 to this power. Long ones let the holder keep its
     /// cache lines through many critical sections.
     const SPIN_ROUNDS: u32 = 8;
+    /// The pauses for which a holder steps aside: time for a cache line to pass between distant cores.
+    const STEP_ASIDE: u32 = 16;
+
+    const FREE: u8 = 0;
+    const HELD: u8 = 1;
+    /// Held, and marked by a contender.
+    const WANTED: u8 = 2;
 
     #[derive(Default)]
     #[repr(C)]
@@ -39,7 +49,7 @@ mod real {
 
     #[derive(Default)]
     struct Lock {
-        held: AtomicBool,
+        state: AtomicU8,
         contenders: parking_lot::Mutex<()>,
     }
 
@@ -48,27 +58,32 @@ mod real {
 
     impl<T> Mutex<T> {
         pub(crate) const fn new(value: T) -> Self {
-            let lock =
-                Lock { held: AtomicBool::new(false), contenders: parking_lot::Mutex::new(()) };
+            let lock = Lock { state: AtomicU8::new(FREE), contenders: parking_lot::Mutex::new(()) };
             Self { lock, value: UnsafeCell::new(value) }
         }
 
         #[inline]
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-            self.lock_from_round(0)
+            self.lock_from_round(0, HELD)
+        }
+
+        /// For a thread that comes seldom, and must not starve beside one that comes for every task.
+        #[inline]
+        pub(crate) fn lock_promptly(&self) -> MutexGuard<'_, T> {
+            self.lock_from_round(0, WANTED)
         }
 
         /// For threads that take turns at the lock for every task. Each turn moves several cache
         /// lines, so the loser of a collision stays away long enough to make the turns long.
         #[inline]
         pub(crate) fn lock_patiently(&self) -> MutexGuard<'_, T> {
-            self.lock_from_round(SPIN_ROUNDS - 2)
+            self.lock_from_round(SPIN_ROUNDS - 2, HELD)
         }
 
         #[inline(always)]
-        fn lock_from_round(&self, first_round: u32) -> MutexGuard<'_, T> {
-            if self.lock.held.swap(true, Acquire) {
-                self.lock.contend(first_round);
+        fn lock_from_round(&self, first_round: u32, mark: u8) -> MutexGuard<'_, T> {
+            if !self.lock.try_take(HELD) {
+                self.lock.contend(first_round, mark);
             }
             sanitizer::acquire(&self.lock);
             MutexGuard { mutex: self, _value: PhantomData }
@@ -76,28 +91,41 @@ mod real {
     }
 
     impl Lock {
-        fn try_take(&self) -> bool {
+        #[inline(always)]
+        fn try_take(&self, mark: u8) -> bool {
             // No look first: a holder that locks in a loop would be back before the second step.
-            !self.held.swap(true, Acquire)
+            self.state.swap(mark, Acquire) == FREE
         }
 
         #[cold]
-        fn contend(&self, first_round: u32) {
-            for round in first_round..SPIN_ROUNDS {
-                (0..1 << round).for_each(|_| std::hint::spin_loop());
-                if self.try_take() {
-                    return;
-                }
+        fn contend(&self, first_round: u32, mark: u8) {
+            let wins = |round: u32| {
+                pause(1 << round);
+                self.try_take(mark)
+            };
+            if !(first_round..SPIN_ROUNDS).any(wins) {
+                // `fork` may have copied parking_lot's process-wide table in mid-use.
+                let _turn = (sys::generation() == 0).then(|| self.contenders.lock());
+                back_off(|| self.try_take(mark));
             }
-            // `fork` may have copied parking_lot's process-wide table in mid-use.
-            let _turn = (sys::generation() == 0).then(|| self.contenders.lock());
-            back_off(|| self.try_take());
+            self.state.store(HELD, Relaxed);
         }
     }
 
     pub(crate) struct MutexGuard<'a, T> {
         mutex: &'a Mutex<T>,
         _value: PhantomData<&'a mut T>,
+    }
+
+    /// Unlocks, for a thread that may be back at once.
+    #[inline(always)]
+    pub(crate) fn unlock_fairly<T>(guard: MutexGuard<'_, T>) {
+        let is_wanted = guard.mutex.lock.state.load(Relaxed) == WANTED;
+        drop(guard);
+        if is_wanted {
+            std::hint::cold_path();
+            pause(STEP_ASIDE);
+        }
     }
 
     impl<T> Deref for MutexGuard<'_, T> {
@@ -122,7 +150,7 @@ mod real {
         #[inline]
         fn drop(&mut self) {
             sanitizer::release(&self.mutex.lock);
-            self.mutex.lock.held.store(false, Release);
+            self.mutex.lock.state.store(FREE, Release);
         }
     }
 }
@@ -130,6 +158,7 @@ mod real {
 #[cfg(loom)]
 mod model {
     pub(crate) use loom::sync::MutexGuard;
+    pub(crate) use std::mem::drop as unlock_fairly;
 
     #[derive(Default)]
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
@@ -144,6 +173,10 @@ mod model {
         }
 
         pub(crate) fn lock_patiently(&self) -> MutexGuard<'_, T> {
+            self.lock()
+        }
+
+        pub(crate) fn lock_promptly(&self) -> MutexGuard<'_, T> {
             self.lock()
         }
     }

@@ -6,6 +6,8 @@ mod headroom;
 #[cfg_attr(any(loom, not(target_os = "linux")), allow(dead_code))]
 pub(crate) mod hot_local;
 #[cfg(target_os = "linux")]
+mod huge_page;
+#[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
 mod portable;
@@ -15,13 +17,16 @@ pub(crate) mod usage;
 
 #[cfg(all(target_os = "linux", feature = "capi"))]
 pub(crate) use doorbell::Doorbell;
-pub(crate) use headroom::has_headroom;
+pub(crate) use headroom::{has_headroom, holds_reserve, secure_headroom, spend_reserve};
+#[cfg(target_os = "linux")]
+pub(crate) use huge_page::HugePage;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use portable::*;
 
 pub(crate) const SMALLEST_STACK: usize = 64 << 10;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// What C threads usually get. Rust's 2 MiB would surprise C callers.
 const USUAL_STACK: usize = 8 << 20;

@@ -69,6 +69,22 @@ pub(super) fn without_cancellation<T>(code: impl FnOnce() -> T) -> T {
     code()
 }
 
+/// All memory comes from the allocator here.
+pub(crate) enum HugePage {}
+
+#[allow(unsafe_code)]
+impl HugePage {
+    pub(crate) fn map() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn start(&self) -> std::ptr::NonNull<u8> {
+        match *self {}
+    }
+
+    pub(crate) unsafe fn release(&self, _ranges: impl Iterator) {}
+}
+
 /// There is no pollable descriptor here.
 #[cfg(feature = "capi")]
 pub(crate) enum Doorbell {}

@@ -1,4 +1,5 @@
-//! Tells ThreadSanitizer, if the host runs under it, about synchronisation that it cannot see.
+//! Finds the sanitizers that the host runs under, and tells ThreadSanitizer about synchronisation
+//! that it cannot see.
 
 #![allow(unsafe_code)]
 
@@ -10,6 +11,7 @@ type Annotation = Option<unsafe extern "C" fn(*const c_void)>;
 struct Annotations {
     acquire: Annotation,
     release: Annotation,
+    leak_check: Option<unsafe extern "C" fn()>,
 }
 
 // Stable Rust has no weak references, and `dlsym` finds nothing in a static link.
@@ -17,6 +19,7 @@ struct Annotations {
 std::arch::global_asm!(
     ".weak __tsan_acquire",
     ".weak __tsan_release",
+    ".weak __lsan_do_leak_check",
     ".pushsection .data.rel.ro.oxpool_tsan,\"aw\"",
     ".balign 8",
     ".globl __oxpool_tsan",
@@ -24,6 +27,7 @@ std::arch::global_asm!(
     "__oxpool_tsan:",
     ".quad __tsan_acquire",
     ".quad __tsan_release",
+    ".quad __lsan_do_leak_check",
     ".popsection",
 );
 
@@ -34,7 +38,7 @@ unsafe extern "C" {
 }
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
-static ANNOTATIONS: Annotations = Annotations { acquire: None, release: None };
+static ANNOTATIONS: Annotations = Annotations { acquire: None, release: None, leak_check: None };
 
 #[inline(always)]
 fn annotate<T>(annotation: Annotation, address: *const T) {
@@ -47,6 +51,12 @@ fn annotate<T>(annotation: Annotation, address: *const T) {
 
 pub(crate) fn is_present() -> bool {
     ANNOTATIONS.release.is_some()
+}
+
+/// Whether the host runs under LeakSanitizer, which is part of AddressSanitizer.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(super) fn checks_leaks() -> bool {
+    ANNOTATIONS.leak_check.is_some()
 }
 
 /// What follows happens after every earlier [`release`] of `address`.

@@ -1,97 +1,20 @@
 //! One allocation for a task, its state and its result. `state.rs` says who may touch what.
 
 use std::alloc::Layout;
-use std::any::Any;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
 use std::ptr::NonNull;
 
+use super::body::{Cell, Prefix, ResultSlot};
 use super::state::{ABANDONED, DELIVERED, HAS_CALLBACKS, REFERENCE, SEALED, SETTLED, WATCHED};
 use super::state::{PINNED, Traits};
 use super::{Header, Kind, MaybeTag, Tag, Watcher, slab};
 use crate::hooks::ErrorHandler;
-use crate::metrics::Total;
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
 use crate::sys::sanitizer;
-use crate::{Error, Failure, Job, Outcome, Refused};
-
-type ResultSlot<T> = Option<Result<T, Error>>;
-
-/// The start of every cell. `extra` belongs to the cell's [`Kind`].
-#[repr(C)]
-struct Prefix<X> {
-    header: Header,
-    extra: X,
-}
-
-#[repr(C)]
-struct Cell<J: Job, X, G> {
-    prefix: Prefix<X>,
-    tag: G,
-    result: UnsafeCell<ResultSlot<J::Output>>,
-    job: UnsafeCell<ManuallyDrop<J>>,
-}
-
-/// The typed part of a cell. Each unsafe method needs the right to the fields that it names.
-pub(super) trait Body {
-    unsafe fn job(&self) -> &dyn Any;
-    unsafe fn identity(&self) -> Box<dyn Any + Send>;
-    unsafe fn run(&self) -> Result<(), Failure>;
-    unsafe fn set_error(&self, error: Error);
-    /// Consumes the job.
-    unsafe fn end(&self, outcome: Outcome<'_>);
-    /// Drops the result, and says whether it was a failure.
-    unsafe fn drop_result(&self) -> bool;
-    fn job_slot(&self) -> *mut ();
-    fn result_slot(&self) -> *mut ();
-}
-
-impl<J: Job, X, G> Body for Cell<J, X, G> {
-    unsafe fn identity(&self) -> Box<dyn Any + Send> {
-        // SAFETY: the caller owns the job.
-        unsafe { (**self.job.get()).identity() }
-    }
-
-    unsafe fn job(&self) -> &dyn Any {
-        // SAFETY: the caller owns the job.
-        unsafe { &**self.job.get() }
-    }
-
-    unsafe fn run(&self) -> Result<(), Failure> {
-        // SAFETY: the caller owns the job and the result.
-        unsafe {
-            let value = (**self.job.get()).run()?;
-            drop((*self.result.get()).replace(Ok(value)));
-        }
-        Ok(())
-    }
-
-    unsafe fn set_error(&self, error: Error) {
-        // SAFETY: the caller owns the result.
-        drop(unsafe { (*self.result.get()).replace(Err(error)) });
-    }
-
-    unsafe fn end(&self, outcome: Outcome<'_>) {
-        // SAFETY: the caller owns the job, and does not use it again.
-        unsafe { ManuallyDrop::take(&mut *self.job.get()) }.end(outcome);
-    }
-
-    unsafe fn drop_result(&self) -> bool {
-        // SAFETY: the caller owns the result.
-        let result = unsafe { (*self.result.get()).take() };
-        matches!(&result, Some(Err(error)) if Total::of(Err(error)) == Total::Failed)
-    }
-
-    fn job_slot(&self) -> *mut () {
-        self.job.get().cast()
-    }
-
-    fn result_slot(&self) -> *mut () {
-        self.result.get().cast()
-    }
-}
+use crate::{Error, Job, Refused};
 
 /// The sole owner needs no atomic updates, since nobody else could look or clone.
 #[inline]
@@ -125,7 +48,7 @@ impl CellRef {
                 if G::IS_TAG { Some(mem::offset_of!(Cell<J, X, G>, tag)) } else { None };
             Traits::new(tag_offset, mem::needs_drop::<J::Output>())
         };
-        let header = Header::new(kind, traits, slot, pool, |header| header.cast::<Cell<J, X, G>>());
+        let header = Header::new(kind, traits, slot, pool, &Cell::<J, X, G>::BODY);
         let (result, job) = (UnsafeCell::new(None), UnsafeCell::new(ManuallyDrop::new(job)));
         // SAFETY: the memory has the cell's layout.
         unsafe { memory.cast().write(Cell { prefix: Prefix { header, extra }, tag, result, job }) };
@@ -136,12 +59,6 @@ impl CellRef {
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         slab::fetch(self.0.as_ptr().cast(), 192);
-    }
-
-    /// Overlaps the cache miss of freeing the cell with whatever the caller does next.
-    #[inline]
-    pub(crate) fn expect_free(&self) {
-        slab::expect_free(self.0.cast(), size_of_val(self.body()), self.slot);
     }
 
     /// Makes the handle for the task's future.
@@ -158,12 +75,6 @@ impl CellRef {
     pub(crate) fn tag(&self) -> Option<&Tag> {
         // SAFETY: the offset was taken from the cell's own type.
         self.traits.tag_offset().map(|offset| unsafe { self.0.byte_add(offset).cast().as_ref() })
-    }
-
-    #[inline]
-    pub(super) fn body(&self) -> &dyn Body {
-        // SAFETY: this reference keeps the cell alive.
-        unsafe { (self.body)(self.0).as_ref() }
     }
 
     /// # Safety
@@ -232,8 +143,8 @@ impl CellRef {
     pub(super) unsafe fn refuse<J: Job>(self, error: &Error) -> J {
         // SAFETY: by the contract above.
         let job = unsafe {
-            self.body().set_error(error.clone());
-            self.body().job_slot().cast::<J>().read()
+            (self.body.set_error)(self.0, error.clone());
+            (self.body.job)(self.0).cast::<J>().read()
         };
         self.seal().settle(&ErrorHandler::default());
         job
@@ -244,7 +155,7 @@ impl CellRef {
     #[inline]
     unsafe fn discard_result(&self) {
         // SAFETY: by the contract above.
-        if unsafe { self.body().drop_result() } {
+        if unsafe { (self.body.drop_result)(self.0) } {
             self.report_unread();
         }
     }
@@ -260,15 +171,11 @@ impl CellRef {
 
     /// # Safety
     /// No other reference is left.
+    #[inline(always)]
     unsafe fn free(&self) {
         sanitizer::acquire(self.0.as_ptr());
-        let (body, slot) = ((self.body)(self.0), self.slot);
-        // SAFETY: the cell came from the slab with this type and slot.
-        unsafe {
-            let layout = Layout::for_value(body.as_ref());
-            body.drop_in_place();
-            slab::free(body.cast(), layout, slot);
-        }
+        // SAFETY: by the contract above.
+        unsafe { (self.body.free)(self.0) };
     }
 }
 
@@ -373,7 +280,8 @@ impl<T> Handle<T> {
 
     #[inline]
     fn settled_slot(&self) -> Option<*mut ResultSlot<T>> {
-        self.cell.is_settled().then(|| self.cell.body().result_slot().cast())
+        let slot = || self.cell.0.as_ptr().wrapping_byte_add(self.cell.body.result_offset).cast();
+        self.cell.is_settled().then(slot)
     }
 
     /// The result, if the cell has settled. This does not count as delivering it.
@@ -416,6 +324,15 @@ impl<T> Drop for Handle<T> {
     fn drop(&mut self) {
         if self.cell.is_inherited() {
             return;
+        }
+        // SAFETY: after settling, only this handle touches the result.
+        let needs_no_drop = |slot: *mut ResultSlot<T>| match unsafe { &*slot } {
+            Some(result) => result.is_ok() && !mem::needs_drop::<T>(),
+            None => true,
+        };
+        if is_sole_reference(self.cell.load()) && self.settled_slot().is_some_and(needs_no_drop) {
+            // SAFETY: this is the last reference.
+            return unsafe { self.cell.free() };
         }
         // SAFETY: the field is not used again.
         let cell = unsafe { ManuallyDrop::take(&mut self.cell) };

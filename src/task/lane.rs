@@ -52,10 +52,8 @@ impl<T> Lane<T> {
         self.len += 1;
     }
 
-    /// The other's tickets are above all of these.
-    pub(crate) fn append(&mut self, other: &mut Self) {
-        self.slots.append(&mut other.slots);
-        self.len += std::mem::take(&mut other.len);
+    pub(crate) fn into_items(self) -> impl Iterator<Item = T> {
+        self.slots.into_iter().filter_map(|(_, item)| item)
     }
 
     #[inline(always)]

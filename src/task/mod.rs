@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+mod body;
 mod cell;
 mod lane;
 mod slab;
@@ -164,7 +165,7 @@ impl Task {
     /// Every task of a pool that asks for this has a cell.
     pub(crate) fn identity(&mut self) -> Option<Box<dyn Any + Send>> {
         // SAFETY: the owner of a `Task` has sole access to its job.
-        self.cell().map(|cell| unsafe { cell.body().identity() })
+        self.cell().map(|cell| unsafe { (cell.body.identity)(cell.as_ptr()) })
     }
 
     #[inline]
@@ -177,7 +178,7 @@ impl Task {
         TaskInfo(unsafe {
             match self {
                 Self::Bare(bare) => &*(bare.calls.info)(&mut bare.slot),
-                Self::Cell(cell) => cell.body().job(),
+                Self::Cell(cell) => &*(cell.body.job)(cell.as_ptr()),
             }
         })
     }
@@ -189,7 +190,7 @@ impl Task {
         unsafe {
             match self {
                 Self::Bare(bare) => bare.run(),
-                Self::Cell(cell) => cell.body().run(),
+                Self::Cell(cell) => (cell.body.run)(cell.as_ptr()),
             }
         }
     }
@@ -210,10 +211,10 @@ impl Task {
             Self::Cell(cell) => {
                 if let Err(error) = outcome {
                     // SAFETY: the owner of a `Task` has sole access to its result.
-                    guard(&mut || unsafe { cell.body().set_error(error.clone()) });
+                    guard(&mut || unsafe { (cell.body.set_error)(cell.as_ptr(), error.clone()) });
                 }
                 // SAFETY: the same, for its job.
-                guard(&mut || unsafe { cell.body().end(outcome) });
+                guard(&mut || unsafe { (cell.body.end)(cell.as_ptr(), outcome) });
                 Some(cell)
             }
         }

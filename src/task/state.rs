@@ -12,9 +12,8 @@
 //! *settle* afterwards, so whoever sees the future settled also sees the worker free.
 
 use std::cell::UnsafeCell;
-use std::ptr::NonNull;
 
-use super::cell::Body;
+use super::body::Body;
 use super::slab::Slot;
 use super::watchers::Watchers;
 use crate::sync::Mutex;
@@ -111,7 +110,7 @@ pub(crate) struct Header {
     generation: u16,
     pub(super) lock: Mutex<()>,
     pub(super) watchers: UnsafeCell<Watchers>,
-    pub(super) body: fn(NonNull<Header>) -> NonNull<dyn Body>,
+    pub(super) body: &'static Body,
     /// Names the pool, which is alive at least until the cell has settled.
     pub(crate) pool: *const (),
 }
@@ -123,7 +122,7 @@ impl Header {
         traits: Traits,
         slot: Slot,
         pool: *const (),
-        body: fn(NonNull<Header>) -> NonNull<dyn Body>,
+        body: &'static Body,
     ) -> Self {
         Self {
             state: AtomicU64::new(REFERENCE | ABANDONED),
@@ -158,6 +157,11 @@ impl Header {
     #[inline]
     pub(crate) fn is_settled(&self) -> bool {
         self.load() & SETTLED != 0
+    }
+
+    #[cfg(all(test, not(loom)))]
+    pub(crate) fn references(&self) -> u64 {
+        self.load() / REFERENCE
     }
 
     pub(crate) fn is_abandoned(&self) -> bool {

@@ -164,6 +164,21 @@ mod tests {
     }
 
     #[test]
+    fn a_handle_that_goes_before_the_seal_leaves_the_result_to_the_tasks_thread() {
+        let result = Arc::new(());
+        let held = result.clone();
+        let cell = CellRef::new(Once::new(|| held), Kind::Task, (), (), std::ptr::null()).unwrap();
+        // SAFETY: the cell is new, and that is its output.
+        let handle = unsafe { cell.new_handle::<Arc<()>>() };
+        let mut task = crate::task::Task::Cell(cell);
+        task.run().unwrap();
+        drop(handle);
+        assert_eq!(Arc::strong_count(&result), 2);
+        task.end(Ok(()), |code| code()).unwrap().seal().settle(&ErrorHandler::default());
+        assert_eq!(Arc::strong_count(&result), 1);
+    }
+
+    #[test]
     fn a_callback_that_comes_too_late_comes_back_once_the_cell_has_settled() {
         let cell = cell();
         let sealed = cell.clone().seal();

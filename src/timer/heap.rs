@@ -11,6 +11,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use crate::sys::prefetch;
 use crate::task::{CellRef, Kind};
 
 /// A wide heap is shallow, and most of its entries are leaves, which are cheap to remove.
@@ -19,6 +20,8 @@ const ARITY: usize = 8;
 const NOTICE: u64 = 1_000_000_000;
 /// How many are ordered under one hold of the pool's lock.
 const BATCH: usize = 256;
+/// With this many distant timers, the entry of one is unlikely to be in the nearest cache.
+const UNCACHED: usize = 1024;
 
 /// The extra of a timer's cell. It is written under the pool's lock.
 pub(crate) struct Timing {
@@ -81,21 +84,31 @@ pub(crate) struct TimerHeap {
     ordered: usize,
     /// No timer outside the heap is due before this.
     earliest_distant: Option<u64>,
+    /// The index of a distant entry whose reference has been taken out. It is removed next time,
+    /// when its cache line has arrived, or before any entry moves.
+    gap: Option<usize>,
+}
+
+impl Drop for TimerHeap {
+    fn drop(&mut self) {
+        self.close_gap();
+    }
 }
 
 impl TimerHeap {
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+        self.entries.len() - usize::from(self.gap.is_some())
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     pub(crate) fn cells(&self) -> impl Iterator<Item = &CellRef> {
-        self.entries.iter().map(|entry| &entry.cell)
+        let entries = self.entries.iter().enumerate();
+        entries.filter(|(index, _)| Some(*index) != self.gap).map(|(_, entry)| &entry.cell)
     }
 
     fn first_due(&self) -> Option<u64> {
@@ -112,15 +125,19 @@ impl TimerHeap {
     /// Makes sure that the next push needs no memory. False if there is none.
     #[inline]
     pub(crate) fn reserve(&mut self) -> bool {
-        self.len() < u32::MAX as usize && self.entries.try_reserve(1).is_ok()
+        self.entries.len() < u32::MAX as usize && self.entries.try_reserve(1).is_ok()
     }
 
     #[inline]
     pub(crate) fn push(&mut self, cell: CellRef, now: u64) {
         let due = Timing::of(&cell).expect("only timers are scheduled").due();
+        let is_distant = due.saturating_sub(now) > 2 * NOTICE;
+        if !is_distant {
+            self.close_gap();
+        }
+        let last = self.entries.len();
         self.entries.push(Entry { due, cell });
-        let last = self.len() - 1;
-        if due.saturating_sub(now) > 2 * NOTICE {
+        if is_distant {
             self.earliest_distant = Some(self.earliest_distant.map_or(due, |other| other.min(due)));
             self.note_index(last);
         } else {
@@ -137,6 +154,7 @@ impl TimerHeap {
     }
 
     fn order(&mut self, count: usize) {
+        self.close_gap();
         for _ in 0..count.min(self.len() - self.ordered) {
             self.ordered += 1;
             self.restore(self.ordered - 1);
@@ -144,22 +162,52 @@ impl TimerHeap {
         self.earliest_distant.take_if(|_| self.ordered == self.entries.len());
     }
 
-    pub(crate) fn pop_due(&mut self, now: u64) -> Option<CellRef> {
+    pub(crate) fn peek_due(&mut self, now: u64) -> Option<&CellRef> {
         if self.earliest_distant.is_some_and(|due| due <= now) {
             self.order(usize::MAX);
         }
-        (self.first_due()? <= now).then(|| self.remove_at(0))
+        (self.first_due()? <= now).then(|| &self.entries[0].cell)
+    }
+
+    pub(crate) fn pop_due(&mut self, now: u64) -> Option<CellRef> {
+        self.close_gap();
+        self.peek_due(now)?;
+        Some(self.remove_at(0))
     }
 
     /// Takes out a timer that is in this heap.
     #[inline]
     pub(crate) fn remove(&mut self, cell: &CellRef) -> CellRef {
         let timing = Timing::of(cell).expect("only timers are scheduled");
-        self.remove_at(timing.index.load(Relaxed) as usize)
+        self.close_gap();
+        let index = timing.index.load(Relaxed) as usize;
+        if index < self.ordered || self.len() - self.ordered < UNCACHED {
+            return self.remove_at(index);
+        }
+        prefetch::for_writing(&self.entries[index]);
+        self.gap = Some(index);
+        // SAFETY: this is the entry's reference, which `close_gap` neither uses nor drops.
+        unsafe { CellRef::from_raw(cell.as_ptr()) }
+    }
+
+    #[inline]
+    fn close_gap(&mut self) {
+        if let Some(index) = self.gap.take() {
+            std::mem::forget(self.remove_at(index));
+        }
+    }
+
+    /// Takes out every timer, in no order, which needs no memory.
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = CellRef> + use<> {
+        self.close_gap();
+        let entries = std::mem::take(&mut self.entries);
+        *self = Self::default();
+        entries.into_iter().map(|entry| entry.cell)
     }
 
     /// Takes out the timers whose kind is `wanted`.
     pub(crate) fn take_if(&mut self, wanted: impl Fn(Kind) -> bool) -> Vec<CellRef> {
+        self.close_gap();
         let taken = self.entries.extract_if(.., |entry| wanted(entry.cell.kind));
         let taken: Vec<_> = taken.map(|entry| entry.cell).collect();
         if !taken.is_empty() {
@@ -265,6 +313,10 @@ mod tests {
             if let Some(cell) = victim.filter(|_| step % 3 == 0).and_then(|k| model.remove(&k)) {
                 assert_eq!(heap.remove(&cell).as_ptr(), cell.as_ptr());
             }
+            assert_eq!(heap.len(), model.len());
+            if step % 999 == 0 {
+                assert_eq!(heap.cells().count(), model.len());
+            }
             if step == 15_000 {
                 let periodic = model.extract_if(.., |_, cell| cell.kind.is_periodic()).count();
                 assert_eq!(heap.take_if(Kind::is_periodic).len(), periodic);
@@ -277,6 +329,29 @@ mod tests {
         }
         assert!(heap.is_empty());
         assert!(heap.entries.capacity() <= 64);
+    }
+
+    #[test]
+    fn whatever_follows_the_removal_of_one_of_many_distant_timers_leaves_it_out() {
+        let follow_ups: [fn(&mut TimerHeap); 6] = [
+            |heap| heap.push(timer(Kind::OneShot, 1, 0), 0),
+            |heap| heap.push(timer(Kind::OneShot, 9 * NOTICE, 0), 0),
+            |heap| heap.order_some(u64::MAX),
+            |heap| drop(heap.take_if(|_| true)),
+            |heap| drop(heap.drain()),
+            |heap| drop(std::mem::take(heap)),
+        ];
+        for (victim, follow_up) in [0, 7, 1999].into_iter().flat_map(|n| follow_ups.map(|f| (n, f)))
+        {
+            let mut heap = TimerHeap::default();
+            let cells = Vec::from_iter((0..2000).map(|n| timer(Kind::OneShot, 9 * NOTICE, n)));
+            cells.iter().for_each(|cell| heap.push(cell.clone(), 0));
+            let removed = heap.remove(&cells[victim]);
+            follow_up(&mut heap);
+            let mut rest = std::iter::from_fn(|| heap.pop_due(u64::MAX));
+            assert!(rest.all(|cell| cell.as_ptr() != removed.as_ptr()));
+            assert_eq!(removed.references(), 2);
+        }
     }
 
     #[test]

@@ -6,10 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::task::Wake;
 use std::thread;
 
-use oxpool::{
-    Config, Error, FOREVER, Failure, Job, Outcome, Policy, PoolHandle, PoolThread, Repeat,
-};
-use oxpool::{State, TaskOptions, ThreadHandle, ThreadPool};
+use oxpool::{Config, Error, FOREVER, Failure, Job, Outcome, Policy, PoolHandle, Repeat};
+use oxpool::{State, TaskOptions, ThreadPool};
 
 use crate::support::*;
 
@@ -137,11 +135,6 @@ impl Drop for Trapped {
             self.trap.reach(Site::JobDestructor);
         }
     }
-}
-
-fn spawn(thread: PoolThread) -> io::Result<Box<dyn ThreadHandle>> {
-    thread::spawn(|| thread.run());
-    Ok(Box::new(()))
 }
 
 fn trapped_config(trap: &Arc<Trap>) -> Config {

@@ -314,3 +314,20 @@ fn a_fork_is_not_starved_by_a_queue_that_never_empties() {
     (0..10).for_each(|_| resubmit(pool.handle()));
     assert_eq!(pool.submit(|| join_stolen(|| 1, || 2)).unwrap().wait(), Ok((1, 2)));
 }
+
+#[test]
+fn a_thread_that_has_done_forking_leaves_the_forks_of_others_visible() {
+    let (pool, gate) = (pool(Config::new(2, 2, 0).rejection(Policy::CallerRuns)), Gate::default());
+    let (other, held) = (pool.occupy(1), gate.clone());
+    let forker = pool.submit(move || {
+        let barrier = Barrier::new(2);
+        join(|| (), || ());
+        held.pass();
+        join(|| _ = barrier.wait(), || _ = barrier.wait());
+    });
+    gate.await_arrivals(1);
+    pool.execute(|| _ = join(|| (), || ())).unwrap();
+    assert_eq!(pool.now().ran_on_caller, 1);
+    [other, gate].iter().for_each(Gate::open);
+    forker.unwrap().wait().unwrap();
+}

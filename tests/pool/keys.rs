@@ -270,3 +270,33 @@ fn a_task_whose_key_is_held_gets_the_slot_that_a_worker_frees() {
         [holder, rest].iter().for_each(Gate::open);
     }
 }
+
+#[test]
+fn a_task_that_a_free_worker_awaits_leaves_its_slot_to_one_whose_key_is_held() {
+    let late = Gate::default();
+    let pool = pool(late.delaying_thread(2, Config::new(2, 2, 1).growth(Growth::Eager)));
+    let holder = hold(&pool, "a");
+    pool.prestart().unwrap();
+    pool.execute(|| ()).unwrap();
+    let results = [(); 2].map(|()| keyed(&pool, "a").execute(|| ()).map_err(Error::from));
+    assert_eq!(results, [Ok(()), Err(Error::Rejected)]);
+    [late, holder].iter().for_each(Gate::open);
+}
+
+#[test]
+fn a_busy_key_can_be_cancelled_in_part_or_whole_while_more_of_it_arrives() {
+    for stops in [false, true] {
+        let log = Log::default();
+        let (pool, keyed, gate) = in_a_busy_key(oxpool::UNBOUNDED, &log);
+        let [c, _] = ["c", "d"].map(|name| keyed.submit(log.adder(name)).unwrap());
+        assert!(c.cancel());
+        if stops {
+            assert_eq!(pool.shutdown_now(), Ok(3));
+        }
+        gate.open();
+        assert_eq!(
+            (pool.idle().queued, log.get().concat()),
+            (0, if stops { "" } else { "abd" }.into())
+        );
+    }
+}

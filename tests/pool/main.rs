@@ -18,6 +18,7 @@ mod nesting;
 mod overload;
 mod priorities;
 mod promises;
+mod quiet;
 mod rejection;
 mod rescue;
 mod spares;

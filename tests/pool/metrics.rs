@@ -181,3 +181,15 @@ fn the_alarm_forgets_a_task_that_has_ended() {
     pool.submit(move || held.pass()).unwrap().wait().unwrap();
     assert!(alarms.get() == 1 || !was_in_time);
 }
+
+#[test]
+fn the_pool_advises_a_worker_for_each_cpu_for_tasks_that_never_block() {
+    let pool = pool(Config::fixed(1).timing(true));
+    let compute = || (0..20_000).for_each(|step| _ = std::hint::black_box(step));
+    // Time that a hypervisor takes looks like blocking, so this waits for the sum to outweigh it.
+    pool.until(|stats| {
+        pool.submit(compute).unwrap().wait().unwrap();
+        let advice = stats.timing.unwrap().recommended_workers;
+        advice.is_some_and(|workers| workers < 2 * oxpool::cpu_count())
+    });
+}

@@ -152,3 +152,19 @@ fn a_joiner_helps_with_the_descendants_of_its_fork_and_with_no_other_fork() {
     assert_eq!(log.get(), ["descendant"]);
     [thief, bystander].iter().for_each(Gate::open);
 }
+
+#[test]
+fn waiting_for_the_fork_of_another_pool_does_not_run_it() {
+    let (own, other, gate) = (pool(Config::fixed(1)), pool(Config::fixed(1)), Gate::default());
+    let ((sender, receiver), handle, held) =
+        (std::sync::mpsc::channel(), other.handle(), gate.clone());
+    let forker = other.submit(move || {
+        sender.send(handle.fork(|| thread::current().id()).unwrap()).unwrap();
+        held.pass();
+        thread::current().id()
+    });
+    let waiter = own.submit(move || receiver.recv().unwrap().wait()).unwrap();
+    assert_eq!(waiter.wait_settled(20 * MS), Err(Error::TimedOut));
+    gate.open();
+    assert_eq!(waiter.wait().flatten(), forker.unwrap().wait());
+}

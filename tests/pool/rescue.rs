@@ -97,3 +97,20 @@ fn a_group_is_rescued_although_its_oldest_and_newest_members_are_timers() {
     });
     assert_eq!(waiter.unwrap().wait(), Ok(Ok(())));
 }
+
+#[test]
+fn a_worker_that_waits_for_another_pool_is_not_stalled() {
+    for by_group in [false, true] {
+        let (own, other) = (pool(Config::fixed(2)), pool(Config::fixed(1)));
+        let (gate, group, handle) = (other.occupy(1), other.group(), own.handle());
+        let finished = CompletionQueue::new();
+        finished.push(group.submit(|| ()).unwrap()).unwrap();
+        let wait =
+            move || if by_group { group.wait(FOREVER) } else { finished.pop(FOREVER).map(drop) };
+        own.submit(wait).unwrap();
+        let outer = own.submit(move || handle.submit(|| ()).unwrap().wait()).unwrap();
+        assert_eq!(outer.wait_settled(20 * MS), Err(Error::TimedOut));
+        gate.open();
+        assert_eq!(outer.wait(), Ok(Ok(())));
+    }
+}

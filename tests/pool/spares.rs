@@ -73,3 +73,31 @@ fn a_hand_off_pool_uses_its_free_worker_rather_than_a_spare() {
     assert_eq!(pool.now().largest_workers, 2);
     gate.open();
 }
+
+#[test]
+fn a_spare_that_stops_takes_no_other_worker_with_it() {
+    let (pool, region) = (pool(Config::new(1, 3, 1).keep_alive(HOUR)), Gate::default());
+    let held = region.clone();
+    let blocked = pool.submit(move || oxpool::blocking(|| held.pass())).unwrap();
+    region.await_arrivals(1);
+    let busy = pool.occupy(1);
+    // One fills the queue, and the next starts a worker that is no spare.
+    (0..2).for_each(|_| pool.execute(|| ()).unwrap());
+    region.open();
+    blocked.wait().unwrap();
+    busy.open();
+    pool.idle();
+    pool.occupy(2).open();
+}
+
+#[test]
+fn a_caller_that_blocks_is_no_worker_to_stand_in_for() {
+    let pool = pool(Config::new(1, 1, 1).rejection(oxpool::Policy::CallerRuns));
+    let gate = pool.occupy(1);
+    pool.execute(|| ()).unwrap();
+    let handle = pool.handle();
+    let in_region = move || handle.resize(1, 2).and_then(|()| handle.stats());
+    let stats = pool.submit(|| oxpool::blocking(in_region)).unwrap().wait().flatten().unwrap();
+    assert_eq!((stats.ran_on_caller, stats.workers), (1, 1));
+    gate.open();
+}

@@ -3,14 +3,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use oxpool::{Config, Error, PoolThread, ThreadHandle, UNBOUNDED};
+use oxpool::{Config, Error, UNBOUNDED};
 
 use crate::support::*;
-
-fn spawn(thread: PoolThread) -> io::Result<Box<dyn ThreadHandle>> {
-    thread::spawn(|| thread.run());
-    Ok(Box::new(()))
-}
 
 /// A pool whose system refuses threads while the flag is set.
 fn refusing(config: Config) -> (Pool, Arc<AtomicBool>) {
@@ -39,6 +34,9 @@ fn affinity_limits_the_cpu_count() {
     let first = allowed.split(['-', ',', '\n']).next().unwrap().parse().unwrap();
     let pool = pool(Config::fixed(1).cpu_affinity([first]));
     assert_eq!(pool.submit(oxpool::cpu_count).unwrap().wait(), Ok(1));
+    let present = std::fs::read_to_string("/sys/devices/system/cpu/possible").unwrap();
+    let last: usize = present.trim().rsplit(['-', ',']).next().unwrap().parse().unwrap();
+    assert!(Config::fixed(1).cpu_affinity([last + 1]).check().is_err());
     assert_eq!(oxpool::cpu_count(), thread::available_parallelism().unwrap().get());
 }
 
@@ -163,10 +161,9 @@ fn after_shutdown_prestart_starts_workers_only_for_queued_work() {
 fn wait_idle_covers_a_due_timer_that_the_clock_has_not_noticed() {
     let clock = Gate::default();
     let held = clock.clone();
-    let pool = pool(Config::fixed(1).thread_factory(move |thread| {
-        let held = (!thread.is_worker()).then(|| held.clone());
-        thread::spawn(move || (held.iter().for_each(Gate::pass), thread.run()));
-        Ok(Box::new(()))
+    let pool = pool(Config::fixed(1).thread_factory(move |thread| match thread.is_worker() {
+        true => spawn(thread),
+        false => spawn_behind(&held, thread),
     }));
     let timer = pool.schedule(5 * MS, || ()).unwrap();
     until(|| timer.time_left() == Some(NOW));
@@ -186,4 +183,26 @@ fn a_refused_thread_neither_raises_nor_lowers_the_largest_size() {
     pool.until(|stats| stats.workers == 1);
     pool.resize(2, 2).unwrap();
     assert_eq!((pool.prestart(), pool.now().largest_workers), (Err(Error::NoThread), 2));
+}
+
+#[test]
+fn two_threads_that_are_refused_together_take_back_only_their_own_growth() {
+    let (in_factory, asked) = (Gate::default(), Counter::default());
+    let gate = in_factory.clone();
+    let config = Config::new(0, 2, 0).keep_alive(NOW).thread_factory(move |thread| {
+        if asked.add() == 1 {
+            return spawn(thread);
+        }
+        gate.pass();
+        Err(io::ErrorKind::WouldBlock.into())
+    });
+    let pool = pool(config);
+    pool.submit(|| ()).unwrap().wait().unwrap();
+    pool.until(|stats| stats.workers == 0);
+    thread::scope(|scope| {
+        (0..2).for_each(|_| _ = scope.spawn(|| pool.execute(|| ()).unwrap_err()));
+        in_factory.await_arrivals(2);
+        in_factory.open();
+    });
+    assert_eq!(pool.now().largest_workers, 1);
 }

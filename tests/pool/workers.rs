@@ -134,13 +134,8 @@ fn a_worker_stays_busy_through_callbacks_and_abandoned_results() {
 
 #[test]
 fn the_largest_size_counts_a_worker_whose_thread_starts_after_another_has_left() {
-    let (late, asked) = (Gate::default(), Counter::default());
-    let held = late.clone();
-    let pool = pool(Config::fixed(2).thread_factory(move |thread| {
-        let held = (asked.add() == 2).then(|| held.clone());
-        std::thread::spawn(move || (held.iter().for_each(Gate::pass), thread.run()));
-        Ok(Box::new(()))
-    }));
+    let late = Gate::default();
+    let pool = pool(late.delaying_thread(2, Config::fixed(2)));
     assert_eq!(pool.prestart(), Ok(2));
     pool.resize(1, 1).unwrap();
     pool.until(|stats| stats.workers == 1);

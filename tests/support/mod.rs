@@ -5,13 +5,16 @@
 pub mod allocator;
 mod random;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use oxpool::{Config, Error, Failure, Job, Outcome, PoolHandle, Stats, TaskFuture, ThreadPool};
+use oxpool::{
+    Config, Error, Failure, Job, Outcome, PoolHandle, PoolThread, Stats, TaskFuture, ThreadHandle,
+    ThreadPool,
+};
 
 #[allow(unused_imports)]
 pub use random::Random;
@@ -111,6 +114,19 @@ impl Pool {
     }
 }
 
+/// The plainest thread factory.
+pub fn spawn(thread: PoolThread) -> io::Result<Box<dyn ThreadHandle>> {
+    thread::spawn(|| thread.run());
+    Ok(Box::new(()))
+}
+
+/// The same, for a thread that waits at the gate before it begins.
+pub fn spawn_behind(gate: &Gate, thread: PoolThread) -> io::Result<Box<dyn ThreadHandle>> {
+    let gate = gate.clone();
+    thread::spawn(move || (gate.pass(), thread.run()));
+    Ok(Box::new(()))
+}
+
 /// Polls. A watchdog ends it if the condition never holds.
 pub fn until(mut condition: impl FnMut() -> bool) {
     for attempt in 0.. {
@@ -135,6 +151,14 @@ impl Gate {
     pub fn open(&self) {
         self.0.0.lock().unwrap().0 = true;
         self.0.1.notify_all();
+    }
+
+    /// Has the pool's `nth` thread wait here before it begins.
+    pub fn delaying_thread(&self, nth: usize, config: Config) -> Config {
+        let (gate, asked) = (self.clone(), Counter::default());
+        config.thread_factory(move |thread| {
+            if asked.add() == nth { spawn_behind(&gate, thread) } else { spawn(thread) }
+        })
     }
 
     pub fn arrivals(&self) -> usize {

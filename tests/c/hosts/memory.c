@@ -2,14 +2,23 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "../harness.h"
 
-static size_t allocated_bytes(void) {
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
+static size_t bytes_in_statm(const char *field_format) {
+    size_t pages;
+    FILE *statm = fopen("/proc/self/statm", "r");
+    CHECK(statm && fscanf(statm, field_format, &pages) == 1);
+    fclose(statm);
+    return pages * (size_t)getpagesize();
+}
+
+static size_t resident_bytes(void) {
+    malloc_trim(0);
+    return bytes_in_statm("%*u %zu");
 }
 
 static void *never_runs(void *unused) {
@@ -27,11 +36,12 @@ TEST(a_million_timers_are_small_and_quiet_and_give_their_memory_back) {
     enum { TIMERS = 1000000 };
     static oxpool_future_t *futures[TIMERS];
     oxpool_t *pool = create(oxpool_config_scheduled(1));
-    size_t before = allocated_bytes();
+    memset(futures, 1, sizeof futures);
+    size_t before = resident_bytes();
     for (int64_t i = 0; i < TIMERS; i++)
         CHECK_OK(oxpool_schedule(pool, AN_HOUR + i * 7919 % TIMERS * 1000, never_runs, NULL, NULL,
                                  futures + i));
-    size_t pending = allocated_bytes() - before;
+    size_t pending = resident_bytes() - before;
     printf("  %zu bytes for each pending timer\n", pending / TIMERS);
     CHECK(pending <= 150 * TIMERS);
     CHECK_EQ(stats_of(pool).timers, TIMERS);
@@ -44,11 +54,14 @@ TEST(a_million_timers_are_small_and_quiet_and_give_their_memory_back) {
         is_quiet = context_switches() - switches <= 1;
     }
 
+    /* A few futures that are kept must not hold on to the memory around them. */
+    enum { KEPT_APART = 10000 };
     for (int i = 0; i < TIMERS; i++) {
         CHECK(oxpool_future_cancel(futures[i]));
-        oxpool_future_free(futures[i]);
+        if (i % KEPT_APART) oxpool_future_free(futures[i]);
     }
-    CHECK(allocated_bytes() < before + pending / 100);
+    CHECK(resident_bytes() < before + pending / 25);
+    for (int i = 0; i < TIMERS; i += KEPT_APART) CHECK_EQ(finish(futures[i]), OXPOOL_CANCELLED);
     oxpool_destroy(pool);
 }
 
@@ -57,13 +70,7 @@ static void limit_address_space(rlim_t spare) {
     struct rlimit limit;
     CHECK_EQ(getrlimit(RLIMIT_AS, &limit), 0);
     limit.rlim_cur = limit.rlim_max;
-    if (spare != RLIM_INFINITY) {
-        unsigned long pages;
-        FILE *statm = fopen("/proc/self/statm", "r");
-        CHECK(statm && fscanf(statm, "%lu", &pages) == 1);
-        fclose(statm);
-        limit.rlim_cur = pages * (rlim_t)getpagesize() + spare;
-    }
+    if (spare != RLIM_INFINITY) limit.rlim_cur = bytes_in_statm("%zu") + spare;
     CHECK_EQ(setrlimit(RLIMIT_AS, &limit), 0);
 }
 
@@ -90,33 +97,82 @@ static oxpool_status_t by_schedule(oxpool_t *pool, probe_t *probe) {
     return oxpool_schedule(pool, AN_HOUR, probe_call, probe, count_end, NULL);
 }
 
-static void run_out_of_memory(oxpool_status_t (*offer)(oxpool_t *, probe_t *)) {
+static oxpool_status_t by_near_timer(oxpool_t *pool, probe_t *probe) {
+    static int64_t due;
+    if (!due) due = now_ns() + OXPOOL_SECONDS(1) / 5;
+    return oxpool_schedule(pool, due - now_ns(), probe_call, probe, count_end, NULL);
+}
+
+/* Takes whatever malloc has left, and returns it as a list. */
+static void **hoard(void) {
+    void **list = NULL;
+    for (size_t size = 1 << 20; size >= sizeof *list; size -= size > 2048 ? size / 2 : 8)
+        for (void **piece; (piece = malloc(size)); list = piece) *piece = list;
+    return list;
+}
+
+enum { VIEWS = 12 };
+enum { PLAIN, KEYS = 1, PRIORITIES = 2 };
+
+static void make_views(oxpool_t *pool, int kinds, oxpool_t **views) {
+    for (int i = 0; i < VIEWS; i++) {
+        oxpool_task_options_t *options = oxpool_task_options_new();
+        if (kinds & KEYS) CHECK_OK(oxpool_task_options_set_key(options, i % 2));
+        if (kinds & PRIORITIES) CHECK_OK(oxpool_task_options_set_priority(options, i - 3));
+        CHECK_OK(oxpool_with_options(pool, options, views + i));
+        oxpool_task_options_free(options);
+    }
+}
+
+/* Fills memory with tasks behind a busy worker, and then has them all run or be cancelled. */
+static void run_out_of_memory(oxpool_status_t (*offer)(oxpool_t *, probe_t *), int kinds,
+                              bool cancels) {
     counter_t gate = {0};
     probe_t probe = {0};
-    /* One arena, since the others reserve their address space in advance. */
-    mallopt(M_ARENA_MAX, 1);
-    oxpool_t *pool = create(oxpool_config_fixed(1));
+    oxpool_t *pool = create(oxpool_config_fixed(1)), *views[VIEWS], *other;
+    oxpool_config_t *config = oxpool_config_fixed(1);
+    make_views(pool, kinds, views);
     occupy_worker(pool, &gate);
     CHECK_OK(offer(pool, &probe));
 
     int accepted = 1;
+    limit_address_space(8 << 20);
+    while (offer(views[accepted % VIEWS], &probe) == OXPOOL_OK) accepted++;
+    void **hoarded = hoard();
     oxpool_status_t status;
-    limit_address_space(16 << 20);
-    while ((status = offer(pool, &probe)) == OXPOOL_OK) accepted++;
+    while ((status = offer(views[accepted % VIEWS], &probe)) == OXPOOL_OK) accepted++;
     CHECK_EQ(status, OXPOOL_NO_MEMORY);
+    CHECK_EQ(oxpool_create(config, &other), OXPOOL_NO_MEMORY);
+    if (cancels) CHECK_OK(oxpool_shutdown_now(pool, NULL));
     bump(&gate);
+    AWAIT(count_of(&ended) == accepted);
     CHECK_OK(oxpool_wait_idle(pool, OXPOOL_FOREVER));
 
-    limit_address_space(RLIM_INFINITY);
-    CHECK_OK(finish(submit_probe(pool, &probe)));
-    CHECK_OK(oxpool_shutdown_now(pool, NULL));
+    if (!cancels) CHECK_OK(finish(submit_probe(pool, &probe)));
+    for (int i = 0; i < VIEWS; i++) oxpool_destroy(views[i]);
     oxpool_destroy(pool);
-    CHECK_EQ(count_of(&ended), accepted);
+    limit_address_space(RLIM_INFINITY);
+    for (void **next; hoarded; hoarded = next) next = *hoarded, free(hoarded);
+    oxpool_config_free(config);
 }
 
-TEST(queue_growth_fails_as_no_memory) { run_out_of_memory(by_execute); }
-TEST(a_future_fails_as_no_memory) { run_out_of_memory(by_submit); }
-TEST(a_timer_fails_as_no_memory) { run_out_of_memory(by_schedule); }
+#define TEST_NO_MEMORY(name, offer, kinds, cancels)                                                \
+    TEST(with_no_memory_##name) {                                                                  \
+        /* One arena, since the others reserve their address space in advance. */                  \
+        mallopt(M_ARENA_MAX, 1);                                                                   \
+        run_out_of_memory(offer, kinds, cancels);                                                  \
+    }
+
+TEST_NO_MEMORY(tasks_run, by_execute, PLAIN, false)
+TEST_NO_MEMORY(tasks_are_cancelled, by_execute, PLAIN, true)
+TEST_NO_MEMORY(futures_settle, by_submit, PLAIN, false)
+TEST_NO_MEMORY(keys_are_passed_on, by_execute, KEYS, false)
+TEST_NO_MEMORY(keys_are_passed_between_levels, by_submit, KEYS | PRIORITIES, false)
+TEST_NO_MEMORY(keyed_tasks_are_cancelled, by_submit, KEYS, true)
+TEST_NO_MEMORY(levels_are_cancelled, by_execute, PRIORITIES, true)
+TEST_NO_MEMORY(timers_fire, by_near_timer, PLAIN, false)
+TEST_NO_MEMORY(timers_with_options_fire, by_near_timer, KEYS | PRIORITIES, false)
+TEST_NO_MEMORY(timers_are_cancelled, by_schedule, PLAIN, true)
 
 static void survive_a_thread_limit(void (*impose)(bool)) {
     counter_t gate = {0};
@@ -158,4 +214,45 @@ TEST(the_pool_recovers_from_a_process_limit) {
     /* The limit does not apply to root. */
     if (getuid() == 0) CHECK_EQ(setuid(NOBODY), 0);
     survive_a_thread_limit(allow_no_process);
+}
+
+static void *hoard_and_fail(void *hoarded) {
+    *(void ***)hoarded = hoard();
+    oxpool_fail_current("malloc failed");
+    return NULL;
+}
+
+TEST(with_no_memory_a_task_can_say_so) {
+    static void **hoarded;
+    mallopt(M_ARENA_MAX, 1);
+    oxpool_t *pool = create(oxpool_config_fixed(1));
+    oxpool_future_t *future;
+    CHECK_OK(finish(submit_probe(pool, &(probe_t){0})));
+    limit_address_space(1 << 20);
+    CHECK_OK(oxpool_submit(pool, hoard_and_fail, &hoarded, NULL, &future));
+    AWAIT(oxpool_future_is_settled(future));
+    CHECK_CONTAINS(oxpool_future_failure_message(future), "malloc failed");
+    oxpool_future_free(future);
+    oxpool_destroy(pool);
+}
+
+static void *destroy_own_pool(void *pool) {
+    oxpool_destroy(pool);
+    return NULL;
+}
+
+TEST(threads_that_nobody_joins_give_their_stacks_back) {
+    enum { POOLS = 100, STACK = 8 << 20 };
+    mallopt(M_ARENA_MAX, 1);
+    size_t before = bytes_in_statm("%zu");
+    for (int i = 0; i < POOLS; i++) {
+        oxpool_t *pool = create(oxpool_config_fixed(1));
+        counter_t gate = {0};
+        occupy_worker(pool, &gate);
+        oxpool_future_t *future;
+        CHECK_OK(oxpool_submit(pool, destroy_own_pool, pool, NULL, &future));
+        bump(&gate);
+        CHECK_OK(finish(future));
+    }
+    AWAIT(bytes_in_statm("%zu") < before + POOLS / 2 * (size_t)STACK);
 }

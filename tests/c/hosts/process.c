@@ -64,6 +64,25 @@ TEST(a_forked_child_is_refused_by_all_that_it_inherited) {
     CHECK_OK(finish(future));
 }
 
+static void *return_at_once(void *unused) { return unused; }
+
+/* Runs on a worker, whose frame the child inherits. */
+static void fork_a_task(void) {
+    oxpool_future_t *forked;
+    CHECK_EQ(oxpool_fork(pool, return_at_once, NULL, NULL, &forked), OXPOOL_WRONG_PROCESS);
+}
+
+static void fork_the_process(void *unused) {
+    (void)unused;
+    CHECK_EQ(in_child(fork_a_task), 0);
+}
+
+TEST(a_child_that_a_task_forked_cannot_fork_tasks) {
+    pool = create(oxpool_config_fixed(1));
+    run_on(pool, fork_the_process, NULL);
+    oxpool_destroy(pool);
+}
+
 enum { FORKS = 5000, TASKS_IN_CHILD = 200, LOADERS = 2 };
 
 static oxpool_t *contended_pool(void) {
