@@ -260,7 +260,7 @@ impl PoolHandle {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn join_group(&self, cell: CellRef) -> Result<CellRef, Refused<CellRef>> {
         let joined = match self.group.as_ref().zip(cell.tag()) {
             Some((group, tag)) if self.engine.check_process().is_ok() => group.join(&cell, tag),

@@ -327,7 +327,8 @@ impl<T> Drop for Handle<T> {
         }
         // SAFETY: after settling, only this handle touches the result.
         let needs_no_drop = |slot: *mut ResultSlot<T>| match unsafe { &*slot } {
-            Some(result) => result.is_ok() && !mem::needs_drop::<T>(),
+            Some(Ok(_)) => !mem::needs_drop::<T>(),
+            Some(Err(error)) => matches!(error, Error::Cancelled),
             None => true,
         };
         if is_sole_reference(self.cell.load()) && self.settled_slot().is_some_and(needs_no_drop) {
