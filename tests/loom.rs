@@ -168,6 +168,38 @@ fn a_callback_and_a_dropped_handle_against_settling() {
 }
 
 #[test]
+fn a_worker_that_goes_from_future_to_future_against_a_callback_and_a_cancel() {
+    check(Config::fixed(1), |pool| {
+        let (meet, calls) = (rendezvous(), Arc::new(AtomicUsize::new(0)));
+        pool.execute(meet.clone()).unwrap();
+        let [first, second] = [1, 2].map(|n| pool.submit(move || n).unwrap());
+        meet();
+        let seen = calls.clone();
+        first.on_settled(move || _ = seen.fetch_add(1, Relaxed));
+        let expected = if second.cancel() { Err(Error::Cancelled) } else { Ok(2) };
+        assert_eq!(first.wait(), Ok(1));
+        assert!(pool.stats().unwrap().completed >= 2);
+        assert_eq!(second.wait(), expected);
+        pool.wait_idle(FOREVER).unwrap();
+        assert_eq!(calls.load(Relaxed), 1);
+    });
+}
+
+#[test]
+fn a_settled_future_means_that_its_worker_has_freed_a_slot() {
+    check(Config::new(1, 1, 2), |pool| {
+        let meet = rendezvous();
+        pool.execute(meet.clone()).unwrap();
+        let [first, _second] = [(); 2].map(|()| pool.submit(|| ()).unwrap());
+        meet();
+        while !first.is_settled() {
+            loom::thread::yield_now();
+        }
+        (0..2).for_each(|_| pool.execute(|| ()).unwrap());
+    });
+}
+
+#[test]
 fn wait_idle_against_the_last_future_settling() {
     check(Config::fixed(1), |pool| {
         let (future, waker) = (pool.submit(|| ()).unwrap(), std::task::Waker::noop());

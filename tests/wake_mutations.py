@@ -64,6 +64,11 @@ MUTATIONS = {
         "back_off(|| self.searchers.all_settled());",
         "",
     ),
+    "a slot is freed before a future settles": (
+        "engine/worker.rs",
+        "!dispatch.room_matters",
+        "true",
+    ),
     "a plain task ends a loan": ("engine/admission.rs", " || control.has_loan {", " {"),
     "a caller keeps its order": ("engine/shortcut.rs", "asymmetric::light();", ""),
     "a reader of the callers' counts fences": ("engine/shortcut.rs", "asymmetric::heavy();", ""),

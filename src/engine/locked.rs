@@ -84,6 +84,8 @@ impl<'a> Locked<'a> {
             || control.ranked.has_urgent()
             || !control.room_watchers.is_empty()
             || !control.key_watchers.is_empty();
+        self.dispatch.room_matters =
+            control.limits.hands_off() || control.limits.capacity != crate::UNBOUNDED;
         self.dispatch.wants_report = self.dispatch.needs_attention
             || !control.idle_watchers.is_empty()
             || control.state != State::Running;

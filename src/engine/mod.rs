@@ -133,6 +133,9 @@ struct Dispatch {
     needs_attention: bool,
     /// Somebody waits for a worker to become free, so it should take both locks at once.
     wants_report: bool,
+    /// Admission depends on what workers have taken, and whoever sees a future settled may count
+    /// on the room that its worker has made.
+    room_matters: bool,
     /// The workers have caught up with a submitter that is still going.
     streaming: bool,
     outlet: Outlet,

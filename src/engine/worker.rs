@@ -108,12 +108,12 @@ impl Locked<'_> {
 
 impl Worker<'_> {
     fn serve(&mut self, first: Option<Task>) {
-        let (engine, frame) = (self.engine, self.frame);
+        let engine = self.engine;
         let has_task_hooks = engine.hooks.watch_tasks();
         let mut next = self.hold(first);
         loop {
             let ended = match next {
-                Next::Cell(cell) => engine.run(frame, Task::Cell(cell), &mut self.now),
+                Next::Cell(cell) => self.run_cells(cell),
                 Next::Bare if has_task_hooks => self.run_with_hooks(),
                 Next::Bare if engine.timing => self.run_bare_tasks::<true>(),
                 Next::Bare => self.run_bare_tasks::<false>(),
@@ -192,6 +192,35 @@ impl Worker<'_> {
                 self.stamp = dispatch.outlet.last_stamp;
             }
             dispatch.tally.add(total, 1);
+            engine.publish_balance(&mut dispatch);
+        }
+    }
+
+    /// The same for tasks with futures that nobody watches yet. With a task to go on to, the worker
+    /// never becomes free, so the future settles in one step. The lock hides that it does so before
+    /// the task is counted and the next one taken.
+    #[inline(never)]
+    fn run_cells(&mut self, mut cell: CellRef) -> Ended {
+        let (engine, frame) = (self.engine, self.frame);
+        loop {
+            let mut ended = engine.run(frame, Task::Cell(cell), &mut self.now);
+            if engine.check_process().is_err() || frame.needs_tidying() {
+                return ended;
+            }
+            let (Some(total), Some(last)) =
+                (ended.total, ended.cell.take_if(|cell| cell.is_quiet()))
+            else {
+                return ended;
+            };
+            let mut dispatch = engine.dispatch.lock();
+            let goes_on = !dispatch.needs_attention
+                && !dispatch.room_matters
+                && dispatch.outlet.has_cell_next();
+            if let Err(last) = if goes_on { last.settle_quietly() } else { Err(last) } {
+                return Ended { cell: Some(last), ..ended };
+            }
+            dispatch.tally.add(total, 1);
+            cell = dispatch.outlet.pop_cell().expect("a cell is next");
             engine.publish_balance(&mut dispatch);
         }
     }

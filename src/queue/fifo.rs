@@ -171,6 +171,11 @@ impl Outlet {
         true
     }
 
+    #[inline(always)]
+    pub(crate) fn has_cell_next(&self) -> bool {
+        self.tasks.front().is_some_and(|task| task.cell().is_some() && !is_dead(task))
+    }
+
     /// Skips dead entries, and takes the next task if it has a cell.
     #[inline(always)]
     pub(crate) fn pop_cell(&mut self) -> Option<CellRef> {

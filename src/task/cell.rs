@@ -113,14 +113,22 @@ impl CellRef {
         Sealed { cell: self, before }
     }
 
-    /// Settles in one step, sealed or not, if nobody watches or pins the cell and its handle is alive.
+    /// Whether nobody watches or pins the cell, and its handle is alive.
+    #[inline(always)]
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.is_quiet_in(self.state.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn is_quiet_in(&self, state: u64) -> bool {
+        state & (WATCHED | ABANDONED | PINNED) == 0 && self.tag().is_none()
+    }
+
+    /// Settles in one step, sealed or not, if it [is quiet](Self::is_quiet).
     #[inline(always)]
     pub(crate) fn settle_quietly(self) -> Result<(), Self> {
         let state = self.load();
-        if state & (WATCHED | ABANDONED | PINNED) != 0
-            || is_sole_reference(state)
-            || self.tag().is_some()
-        {
+        if !self.is_quiet_in(state) || is_sole_reference(state) {
             return Err(self);
         }
         sanitizer::release(self.0.as_ptr());

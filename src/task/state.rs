@@ -189,7 +189,7 @@ impl Header {
         use Place::*;
         const PLACES: [Place; 8] =
             [Nowhere, Fifo, Level, BehindKey, Withdrawn, PendingTimers, DueTimers, Deque];
-        PLACES[usize::from(self.place.load(Acquire))]
+        PLACES[usize::from(self.place.load(Acquire)) % PLACES.len()]
     }
 
     #[inline]
