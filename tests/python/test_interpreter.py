@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import sysconfig
 
@@ -146,6 +147,17 @@ RESTLESS = """
 
 def test_exit_is_clean_while_abandoned_tasks_run():
     assert run_child(RESTLESS.replace("AT_EXIT", "'abandon'") + "    print('bye')") == ["bye"]
+
+
+@posix_only
+def test_exit_is_clean_after_tasks_have_used_longjmp(tmp_path):
+    library = tmp_path / "jump.so"
+    code = "#include <setjmp.h>\nvoid jump(void) { jmp_buf to; if (!setjmp(to)) longjmp(to, 1); }"
+    build = ["cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-xc", "-", "-o", library]
+    subprocess.run(build, input=code, text=True, check=True)
+    jump = f"__import__('ctypes').CDLL({str(library)!r}).jump"
+    source = RESTLESS.replace("AT_EXIT", f"'abandon', on_worker_start={jump}")
+    assert run_child(source + "    print('bye')") == ["bye"]
 
 
 @posix_only

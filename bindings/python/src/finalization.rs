@@ -18,8 +18,13 @@ mod glibc {
     use std::ptr::null_mut;
     use std::time::Duration;
 
-    /// Room for a `struct _pthread_cleanup_buffer`.
-    type Buffer = [usize; 4];
+    /// glibc's `struct _pthread_cleanup_buffer`.
+    #[derive(Default)]
+    #[repr(C)]
+    struct Buffer {
+        _call: [usize; 3],
+        previous: usize,
+    }
 
     unsafe extern "C" {
         fn _pthread_cleanup_push(
@@ -28,6 +33,10 @@ mod glibc {
             argument: *mut c_void,
         );
         fn _pthread_cleanup_pop(buffer: *mut Buffer, execute: c_int);
+        /// What makes CPython end a thread. It comes just before `Py_IsInitialized` turns false.
+        #[cfg_attr(Py_3_13, link_name = "Py_IsFinalizing")]
+        #[cfg_attr(not(Py_3_13), link_name = "_Py_IsFinalizing")]
+        fn is_finalizing() -> c_int;
     }
 
     /// glibc runs a handler once it has unwound past the buffer's address. A buffer that is not on
@@ -36,10 +45,27 @@ mod glibc {
 
     impl Handler {
         fn register() -> Self {
-            let buffer = Box::into_raw(Box::default());
-            // SAFETY: the buffer stays allocated until it is popped.
-            unsafe { _pthread_cleanup_push(buffer, park_if_finalizing, null_mut()) };
-            Self(buffer)
+            let handler = Self(Box::into_raw(Box::default()));
+            handler.push();
+            handler
+        }
+
+        fn push(&self) {
+            // SAFETY: the buffer is in no list, and stays allocated until it is popped.
+            unsafe { _pthread_cleanup_push(self.0, park_if_finalizing, null_mut()) };
+        }
+
+        /// A `longjmp` anywhere on the thread, as in libjpeg's errors, makes glibc drop the handler.
+        fn restore(&self) {
+            let mut probe = Buffer::default();
+            // SAFETY: the buffer is popped before it goes.
+            unsafe {
+                _pthread_cleanup_push(&mut probe, park_if_finalizing, null_mut());
+                _pthread_cleanup_pop(&mut probe, 0);
+            }
+            if probe.previous == 0 {
+                self.push();
+            }
         }
     }
 
@@ -54,8 +80,8 @@ mod glibc {
     }
 
     extern "C" fn park_if_finalizing(_: *mut c_void) {
-        // SAFETY: it may be called at any time. It turns false as finalization begins.
-        if unsafe { pyo3::ffi::Py_IsInitialized() } == 0 {
+        // SAFETY: both may be called at any time.
+        if unsafe { is_finalizing() != 0 || pyo3::ffi::Py_IsInitialized() == 0 } {
             loop {
                 std::thread::sleep(Duration::MAX);
             }
@@ -65,6 +91,6 @@ mod glibc {
     #[inline]
     pub(crate) fn guard_this_thread() {
         thread_local!(static HANDLER: Handler = Handler::register());
-        let _ = HANDLER.try_with(|_| ());
+        let _ = HANDLER.try_with(Handler::restore);
     }
 }
