@@ -214,3 +214,46 @@ fn unused_keys_levels_and_groups_cost_no_memory() {
     gate.open();
     until(|| used() < SLACK);
 }
+
+#[test]
+fn new_futures_take_the_places_between_those_that_are_kept() {
+    let used = baseline();
+    let pool = pool(Config::fixed(1));
+    let mut kept = Vec::with_capacity(2000);
+    for _ in 0..100 {
+        let burst = Vec::from_iter((0..640).map(|_| pool.submit(|| ()).unwrap()));
+        pool.idle();
+        kept.extend(burst.into_iter().step_by(64));
+    }
+    assert!(used() < 8 * SLACK, "{}", used());
+}
+
+#[test]
+fn a_result_whose_destructor_panics_leaves_no_cell_behind() {
+    let used = baseline();
+    let pool = pool(Config::fixed(1));
+    for _ in 0..3000 {
+        let future = pool.submit(|| on_drop(|| boom("no"))).unwrap();
+        future.wait_settled(oxpool::FOREVER).unwrap();
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(future))).is_err());
+    }
+    assert!(used() < SLACK, "{}", used());
+}
+
+#[test]
+fn threads_without_memory_can_wait_for_a_lock() {
+    const THREADS: usize = 64;
+    let _turn = baseline();
+    let (pool, arrived) = (pool(Config::single()), Counter::default());
+    let queue = oxpool::CompletionQueue::new();
+    queue.push(pool.submit(|| ()).unwrap()).unwrap();
+    std::thread::scope(|scope| {
+        // The visitor runs under the queue's lock.
+        queue.for_each_item(|_| {
+            for _ in 0..THREADS {
+                scope.spawn(|| assert_eq!(with_budget(0, || (arrived.add(), queue.len()).1), 1));
+            }
+            until(|| arrived.get() == THREADS);
+        });
+    });
+}

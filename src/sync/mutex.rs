@@ -104,8 +104,10 @@ mod real {
                 self.try_take(mark)
             };
             if !(first_round..SPIN_ROUNDS).any(wins) {
-                // `fork` may have copied parking_lot's process-wide table in mid-use.
-                let _turn = (sys::generation() == 0).then(|| self.contenders.lock());
+                // `fork` may have copied parking_lot's process-wide table in mid-use. And that table
+                // grows when a thread first sleeps in it, which aborts if there is no memory.
+                let may_sleep = sys::generation() == 0 && sys::has_headroom();
+                let _turn = may_sleep.then(|| self.contenders.lock());
                 back_off(|| self.try_take(mark));
             }
             self.state.store(HELD, Relaxed);

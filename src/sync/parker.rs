@@ -53,10 +53,6 @@ impl Wake for Parker {
     fn wake(self: Arc<Self>) {
         self.0.give();
     }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.0.give();
-    }
 }
 
 #[cfg(all(target_os = "linux", not(loom)))]

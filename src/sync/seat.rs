@@ -43,3 +43,16 @@ impl<T> Deref for Seat<T> {
         &self.0.1
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_thread_gets_a_seat_of_its_own_and_keeps_it_until_none_is_left() {
+        let (seats, threads) = ([Seat::new(()), Seat::new(())], [0u8; 3]);
+        let claims = [0, 1, 2, 1, 0].map(|thread| Seat::claim(&seats, &threads[thread]));
+        assert_eq!(claims, [Some(0), Some(1), None, Some(1), Some(0)]);
+        assert!(seats[1].is_held_by(&threads[1]) && !seats[1].is_held_by(&threads[0]));
+    }
+}

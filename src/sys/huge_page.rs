@@ -27,9 +27,8 @@ impl HugePage {
                 return None;
             }
             let before = span.addr().next_multiple_of(HUGE_PAGE) - span.addr();
-            if before > 0 {
-                libc::munmap(span, before);
-            }
+            // If that is nothing, this fails and does no harm.
+            libc::munmap(span, before);
             libc::munmap(span.byte_add(before + HUGE_PAGE), HUGE_PAGE - before);
             Self(NonNull::new(span.byte_add(before).cast())?)
         };

@@ -355,6 +355,18 @@ mod tests {
     }
 
     #[test]
+    fn a_near_timer_is_gone_at_once_however_many_are_distant() {
+        let mut heap = TimerHeap::default();
+        (0..2000).for_each(|n| heap.push(timer(Kind::OneShot, 9 * NOTICE, n), 0));
+        let near = [1, 2].map(|due| timer(Kind::OneShot, due, 0));
+        near.iter().for_each(|cell| heap.push(cell.clone(), 0));
+        for (cell, next) in near.iter().zip([2, 8 * NOTICE]) {
+            heap.remove(cell);
+            assert_eq!(heap.next_event(), Some(next));
+        }
+    }
+
+    #[test]
     fn a_distant_timer_comes_out_even_if_nobody_has_ordered_it() {
         let mut heap = TimerHeap::default();
         heap.push(timer(Kind::OneShot, 10 * NOTICE, 0), 0);

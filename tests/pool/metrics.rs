@@ -193,3 +193,25 @@ fn the_pool_advises_a_worker_for_each_cpu_for_tasks_that_never_block() {
         advice.is_some_and(|workers| workers < 2 * oxpool::cpu_count())
     });
 }
+
+#[test]
+fn timing_hooks_and_the_alarm_each_see_a_queued_task_whichever_others_are_on() {
+    for [timing, hooks, alarm] in (1..8).map(|bits| [1, 2, 4].map(|bit| bits & bit != 0)) {
+        let (mut config, hooked, rung) =
+            (Config::fixed(1).timing(timing), Counter::default(), Gate::default());
+        let (add, ring) = (hooked.adder(), rung.clone());
+        if hooks {
+            config = config.before_task(move |_| add());
+        }
+        if alarm {
+            config = config.on_stuck(MS, move |_| ring.open());
+        } else {
+            rung.open();
+        }
+        let pool = pool(config);
+        pool.prestart().unwrap();
+        pool.execute(move || rung.pass()).unwrap();
+        let runs = pool.idle().timing.map(|times| times.run_time.count);
+        assert_eq!((runs, hooked.get()), (timing.then_some(1), hooks.into()));
+    }
+}

@@ -72,3 +72,27 @@ fn every_kind_of_wait_sleeps() {
         pool.shutdown().unwrap();
     });
 }
+
+#[test]
+fn a_worker_sleeps_through_its_keep_alive() {
+    let pool = pool(Config::new(0, 1, 0).keep_alive(HOUR).thread_name("lull"));
+    pool.submit(|| ()).unwrap().wait().unwrap();
+    await_sleep("lull-1");
+}
+
+#[test]
+fn the_end_of_a_run_on_its_caller_wakes_whoever_waits_for_idleness() {
+    let pool = pool(Config::new(1, 1, 0).rejection(Policy::CallerRuns).thread_name("doze"));
+    let (worker, caller) = (pool.occupy(1), Gate::default());
+    thread::scope(|scope| {
+        scope.spawn(|| pool.wait_at(&caller).unwrap());
+        caller.await_arrivals(1);
+        worker.open();
+        thread::Builder::new()
+            .name("doze-idle".into())
+            .spawn_scoped(scope, || pool.idle())
+            .unwrap();
+        ["doze-1", "doze-idle"].into_iter().for_each(await_sleep);
+        caller.open();
+    });
+}

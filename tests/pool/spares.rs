@@ -101,3 +101,15 @@ fn a_caller_that_blocks_is_no_worker_to_stand_in_for() {
     assert_eq!((stats.ran_on_caller, stats.workers), (1, 1));
     gate.open();
 }
+
+#[test]
+fn what_a_task_leaves_behind_is_dealt_with_before_the_next_in_a_row_of_futures() {
+    let (pool, log) = (pool(Config::fixed(1)), Log::default());
+    let (gate, handle, fork) = (pool.occupy(1), pool.handle(), log.adder("fork"));
+    let forker = pool.submit(move || drop(handle.fork(fork))).unwrap();
+    let next = pool.submit(log.adder("next")).unwrap();
+    gate.open();
+    until(|| log.get().len() == 2);
+    assert_eq!(log.get(), ["fork", "next"]);
+    drop((forker, next));
+}

@@ -256,3 +256,13 @@ fn at_shutdown_a_one_shot_that_is_due_is_no_longer_pending() {
     gate.open();
     assert_eq!(due.wait(), Ok(1));
 }
+
+#[test]
+fn shutdown_now_counts_timers_whether_or_not_they_are_due() {
+    let pool = pool(Config::fixed(1));
+    let gate = pool.occupy(1);
+    let timers = [NOW, NOW, HOUR].map(|delay| pool.schedule(delay, || ()).unwrap());
+    assert_eq!(pool.shutdown_now(), Ok(3));
+    assert!(timers.into_iter().all(|timer| timer.wait() == Err(Error::Cancelled)));
+    gate.open();
+}
