@@ -94,6 +94,8 @@ def loom_fails() -> bool:
 
 def main(chosen: list[str]) -> int:
     ignored = shutil.ignore_patterns(".*", "target", "build", "dist")
+    for sources in ("src", "tests"):
+        shutil.rmtree(COPY / sources, ignore_errors=True)
     shutil.copytree(ROOT, COPY, ignore=ignored, copy_function=shutil.copy, dirs_exist_ok=True)
     if loom_fails():
         sys.exit("the models fail with nothing removed")
