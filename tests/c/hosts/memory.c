@@ -56,12 +56,14 @@ TEST(a_million_timers_are_small_and_quiet_and_give_their_memory_back) {
 
     /* A few futures that are kept must not hold on to the memory around them. */
     enum { KEPT_APART = 10000 };
+    size_t mapped = bytes_in_statm("%zu");
     for (int i = 0; i < TIMERS; i++) {
         CHECK(oxpool_future_cancel(futures[i]));
         if (i % KEPT_APART) oxpool_future_free(futures[i]);
     }
     CHECK(resident_bytes() < before + pending / 25);
     for (int i = 0; i < TIMERS; i += KEPT_APART) CHECK_EQ(finish(futures[i]), OXPOOL_CANCELLED);
+    CHECK(bytes_in_statm("%zu") < mapped - pending / 2);
     oxpool_destroy(pool);
 }
 
