@@ -200,6 +200,18 @@ fn a_settled_future_means_that_its_worker_has_freed_a_slot() {
 }
 
 #[test]
+fn a_blocked_submitter_against_a_change_of_policy() {
+    check(Config::new(1, 1, 0).rejection(BLOCK), |pool| {
+        let meet = rendezvous();
+        pool.execute(meet.clone()).unwrap();
+        let blocked = submit_elsewhere(pool);
+        pool.set_rejection(Policy::Abort).unwrap();
+        assert_eq!(blocked.join().unwrap(), Err(Error::Rejected));
+        meet();
+    });
+}
+
+#[test]
 fn wait_idle_against_the_last_future_settling() {
     check(Config::fixed(1), |pool| {
         let (future, waker) = (pool.submit(|| ()).unwrap(), std::task::Waker::noop());

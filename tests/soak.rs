@@ -20,8 +20,8 @@ use support::*;
 #[global_allocator]
 static ALLOCATOR: allocator::Counting = allocator::Counting;
 
-/// The slab keeps a few blocks of each size.
-const MEMORY_AT_REST: usize = 2 << 20;
+/// The reserve, and the few blocks that the slab keeps for each size and each busy thread.
+const MEMORY_AT_REST: usize = 3 << 20;
 const MICRO: Duration = Duration::from_micros(1);
 const POLICIES: [Policy; 6] = [
     Policy::Abort,
@@ -267,4 +267,5 @@ fn nothing_is_lost_run_twice_or_stranded() {
         (tasks, mixed) = (tasks + stats.accepted, mixed + ended);
     }
     println!("{tasks} tasks were accepted, and each ended once. {mixed} mixed all features.");
+    println!("{} bytes are in use at rest.", allocator::in_use());
 }

@@ -54,6 +54,11 @@ MUTATIONS = {
         "if self.engine.route_for(&mut locked.control, cell) != Route::Full",
         "if false",
     ),
+    "it also looks whether the policy has changed": (
+        "engine/rejection.rs",
+        "locked.control.rule_changes != self.rule_changes",
+        "false",
+    ),
     "a blocked submitter passes its offer on": (
         "engine/rejection.rs",
         "self.0.lock().control.offers -= 1",

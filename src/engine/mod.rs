@@ -116,6 +116,8 @@ struct Control {
     blocked_submitters: WaitList,
     /// Blocked submitters that have been woken and have yet to try again.
     offers: usize,
+    /// How often the rules for them have changed. One that is not yet asleep notices by this.
+    rule_changes: u64,
     room_watchers: WaitList,
     /// Submitters whose key is held, and who find no slot in the queue.
     key_watchers: WaitList,
@@ -181,6 +183,7 @@ impl Engine {
             waiters: Waiters::default(),
             blocked_submitters: WaitList::default(),
             offers: 0,
+            rule_changes: 0,
             room_watchers: WaitList::default(),
             key_watchers: WaitList::default(),
             idle_watchers: WaitList::default(),

@@ -54,8 +54,10 @@ impl Engine {
                     Policy::Block { timeout } => {
                         may_have_expired = control.has_expiring_tasks;
                         let gap = retry_gap(control.limits.capacity);
+                        let rule_changes = control.rule_changes;
                         drop(control);
                         let wait = wait.get_or_insert_with(|| RoomWait::new(self, timeout));
+                        wait.rule_changes = rule_changes;
                         match wait.wait(task.cell(), gap, terms.deadline) {
                             Ok(()) => {}
                             Err(Error::Rejected) => chosen = Some(Policy::Abort),
@@ -178,6 +180,7 @@ impl Locked<'_> {
 
     /// Makes every blocked submitter try again, since the rules have changed.
     pub(super) fn release_blocked_submitters(&mut self) {
+        self.control.rule_changes += 1;
         self.control.offers += self.control.blocked_submitters.len();
         self.after.wake_all(self.control.blocked_submitters.take_all());
         self.after.wake_all(self.control.key_watchers.take_all());
@@ -190,6 +193,8 @@ struct RoomWait<'a> {
     gives_up: Deadline,
     patience: Patience,
     offer: Option<Offer<'a>>,
+    /// [`Control::rule_changes`] when it was told to wait.
+    rule_changes: u64,
 }
 
 /// Held by the one blocked submitter that was woken for new room, until it has tried to take it.
@@ -203,7 +208,13 @@ impl Drop for Offer<'_> {
 
 impl<'a> RoomWait<'a> {
     fn new(engine: &'a Engine, timeout: Duration) -> Self {
-        Self { engine, gives_up: Deadline::after(timeout), patience: Patience::new(), offer: None }
+        Self {
+            engine,
+            gives_up: Deadline::after(timeout),
+            patience: Patience::new(),
+            offer: None,
+            rule_changes: 0,
+        }
     }
 
     /// Returns when it is worth trying again. The policy's timeout is `Rejected`.
@@ -225,6 +236,9 @@ impl<'a> RoomWait<'a> {
         let Some(parker) = Parker::for_wait(deadline) else { return !deadline.has_passed() };
         let mut locked = self.engine.lock();
         if self.engine.route_for(&mut locked.control, cell) != Route::Full {
+            return true;
+        }
+        if locked.control.rule_changes != self.rule_changes {
             return true;
         }
         // A free worker is no use to a task whose key is held, so it must not get the one offer.

@@ -46,7 +46,8 @@ impl Tray {
     }
 }
 
-static TRAYS: [Seat<Tray>; 256] =
+/// Few, since a thread that has exited leaves its blocks here until another takes its seat.
+static TRAYS: [Seat<Tray>; 64] =
     [const { Seat::new(Tray { unused: Cell::new(Slots::NONE), freed: Cell::new(Slots::NONE) }) };
         _];
 
