@@ -204,9 +204,10 @@ fn a_blocked_submitter_against_a_change_of_policy() {
     check(Config::new(1, 1, 0).rejection(BLOCK), |pool| {
         let meet = rendezvous();
         pool.execute(meet.clone()).unwrap();
-        let blocked = submit_elsewhere(pool);
-        pool.set_rejection(Policy::Abort).unwrap();
-        assert_eq!(blocked.join().unwrap(), Err(Error::Rejected));
+        let handle = pool.handle();
+        let changer = spawn(move || handle.set_rejection(Policy::Abort).unwrap());
+        assert_eq!(pool.execute(|| ()).map_err(Error::from), Err(Error::Rejected));
+        changer.join().unwrap();
         meet();
     });
 }
