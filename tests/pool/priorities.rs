@@ -43,7 +43,8 @@ fn an_urgent_task_overtakes_those_that_the_workers_have_begun_on() {
     middle.await_arrivals(1);
     at(&pool, 1).execute(log.adder("urgent")).unwrap();
     middle.open();
-    pool.idle();
+    // Asking the pool anything before the end would tell the worker too.
+    until(|| log.get().len() == 2);
     assert_eq!(log.get(), ["urgent", "plain"]);
 }
 
@@ -160,19 +161,4 @@ fn a_series_that_is_far_behind_skips_all_its_expired_runs_at_once() {
     oxpool::sleep(21 * MS).unwrap();
     gate.open();
     assert_eq!(series.unwrap().wait(), Err(Error::Cancelled));
-}
-
-#[test]
-fn an_urgent_task_overtakes_the_chunk_that_a_worker_has_begun() {
-    let (pool, log, second) = (pool(Config::fixed(1)), Log::default(), Gate::default());
-    let first = pool.occupy(1);
-    pool.wait_at(&second).unwrap();
-    pool.execute(log.adder("plain")).unwrap();
-    first.open();
-    second.await_arrivals(1);
-    pool.with_options(TaskOptions::new().priority(1)).execute(log.adder("urgent")).unwrap();
-    // Asking the pool anything before the end would tell the worker too.
-    second.open();
-    until(|| log.get().len() == 2);
-    assert_eq!(log.get(), ["urgent", "plain"]);
 }
