@@ -11,6 +11,8 @@
  * Returns    OXPOOL_OK, or why the call changed nothing. Outputs come last, and are written only
  *            on success. A NULL that is not called optional, an unknown option number and a
  *            negative timeout give OXPOOL_INVALID_ARGUMENT, and oxpool_last_error() names it.
+ * Memory     A call that needs memory and gets none gives OXPOOL_NO_MEMORY, or NULL in place of a
+ *            config or task options.
  * Callbacks  run with no pool lock held, and must return: no longjmp, pthread_exit, cancellation
  *            or C++ exception may leave one.
  * Times      are nanoseconds on the monotonic clock. A timeout of zero is a poll.

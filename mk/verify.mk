@@ -10,9 +10,7 @@ MUTANTS := $(BUILD)/tools/bin/cargo-mutants
 verify: test-loom soak soak-python verify-model verify-wake verify-flakes test-c-full \
 	test-python-all verify-mutants
 
-# On one busy CPU, a round of a million tasks through a tiny queue can take over a minute.
-SOAK = OXPOOL_WATCHDOG_SECONDS=600 OXPOOL_SOAK_SECONDS=$(1) $(2) \
-	cargo test --locked --profile soak --test soak -- --nocapture
+SOAK = OXPOOL_SOAK_SECONDS=$(1) $(2) cargo test --locked --profile soak --test soak -- --nocapture
 FIRST_CPU = $$(taskset --cpu-list --pid $$$$ | sed 's/.*: //; s/[-,].*//')
 
 soak:

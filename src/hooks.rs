@@ -46,6 +46,7 @@ pub(crate) struct ErrorHandler(pub(crate) Option<OnError>);
 impl ErrorHandler {
     #[cold]
     pub(crate) fn report(&self, failure: &Failure, task: Option<TaskInfo<'_>>) {
+        crate::sys::secure_headroom();
         let Some(handler) = &self.0 else { return write_to_stderr("unhandled failure", failure) };
         if let Err(own) = Failure::catch(|| handler(failure, task)) {
             write_to_stderr("unhandled failure", failure);

@@ -32,7 +32,7 @@ fn memory_follows_what_is_queued_and_is_given_back() {
     let pool = pool(Config::new(1, UNBOUNDED, UNBOUNDED - 1));
     let gate = pool.occupy(1);
     assert!(used() < SLACK);
-    (0..500_000).for_each(|_| pool.execute(|| ()).unwrap());
+    (0..500_000).for_each(|n| pool.execute(move || assert!(n >= 0)).unwrap());
     assert!((31..=33).contains(&(used() / 500_000)), "{}", used());
     gate.open();
     until(|| used() < SLACK);
@@ -256,4 +256,105 @@ fn threads_without_memory_can_wait_for_a_lock() {
             until(|| arrived.get() == THREADS);
         });
     });
+}
+
+/// With a full list of due timers behind a busy worker, so that the next needs much memory.
+fn crowded_with_timers(config: Config, ran: &Counter) -> (Pool, Gate) {
+    let pool = pool(config);
+    let gate = pool.occupy(1);
+    (0..4096).for_each(|_| drop(pool.schedule(NOW, ran.adder()).unwrap()));
+    (pool, gate)
+}
+
+#[test]
+fn a_timer_that_found_no_memory_when_it_was_due_runs_later() {
+    let _turn = baseline();
+    let (pool, gate) = crowded_with_timers(Config::fixed(1), &Counter::default());
+    let timer = with_budget(48 << 10, || pool.schedule(NOW, || 1)).unwrap();
+    gate.open();
+    assert_eq!(timer.wait(), Ok(1));
+}
+
+#[test]
+fn a_pool_is_not_idle_while_such_a_timer_is_held_up() {
+    let _turn = baseline();
+    let (clock, ran) = (Gate::default(), Counter::default());
+    let (pool, gate) = crowded_with_timers(clock.delaying_thread(2, Config::fixed(1)), &ran);
+    with_budget(48 << 10, || pool.schedule(NOW, ran.adder())).unwrap();
+    gate.open();
+    let waited = with_budget(48 << 10, || pool.wait_idle(100 * MS));
+    assert!(waited == Err(Error::TimedOut) || ran.get() == 4097, "{}", ran.get());
+    clock.open();
+    until(|| ran.get() == 4097);
+}
+
+#[test]
+fn whichever_allocation_fails_a_batch_fork_or_completion_is_refused_or_runs() {
+    let _turn = baseline();
+    let pool = pool(Config::fixed(1));
+    let mut refusals = 0;
+    for budget in (0..4 << 10).step_by(200).chain((4 << 10..200 << 10).step_by(7000)) {
+        let (own, ran, ended) = (pool.handle(), Counter::default(), Counter::default());
+        let task = || {
+            let (add, guard) = (ran.adder(), on_drop(ended.adder()));
+            move || (add(), drop(guard)).0
+        };
+        let (mut tasks, mut errors) = (Vec::from_iter((0..3000).map(|_| task())), Vec::new());
+        errors.reserve(2002);
+        let (forks, queue) = (tasks.split_off(2000), oxpool::CompletionQueue::new());
+        with_budget(budget, || {
+            errors.push(pool.run_all(tasks.drain(..500), oxpool::FOREVER).err());
+            errors.push(pool.run_any(tasks.drain(..500), oxpool::FOREVER).err());
+            for task in tasks.drain(..) {
+                let future = pool.submit(task).map_err(Error::from);
+                errors.push(future.and_then(|future| Ok(queue.push(future)?)).err());
+            }
+        });
+        let forker = move || {
+            with_budget(budget, || {
+                errors.extend(forks.into_iter().map(|task| own.fork(task).err().map(Error::from)));
+            });
+            errors
+        };
+        let errors = pool.submit(forker).unwrap().wait().unwrap();
+        pool.idle();
+        assert!(errors.iter().flatten().all(|error| *error == Error::NoMemory));
+        let refused = errors.iter().flatten().count();
+        assert!(ended.get() == 3000 && ran.get() + refused >= 2000, "with {budget} bytes");
+        refusals += refused;
+    }
+    assert!(refusals > 1000, "{refusals}");
+}
+
+#[test]
+fn joins_and_scopes_go_on_when_their_deque_cannot_grow() {
+    fn depth(levels: usize) -> usize {
+        if levels == 0 { 0 } else { oxpool::join(|| depth(levels - 1), || 1).0 + 1 }
+    }
+    let _turn = baseline();
+    let (pool, ran) = (pool(Config::fixed(1)), Counter::default());
+    let sum = pool.scope(|scope| {
+        // Twice this ring is more than the reserve.
+        (0..(1 << 16) - 10).for_each(|_| scope.fork(|_| _ = ran.add()));
+        with_budget(0, || {
+            (0..100).for_each(|_| scope.fork(|_| _ = ran.add()));
+            let refused = pool.fork(|| ()).err().map(Error::from);
+            (depth(50), pool.map_reduce(0..100, || 0, |n| n, |a, b| a + b), refused)
+        })
+    });
+    assert_eq!((sum, ran.get()), (Ok((50, Ok(4950), Some(Error::NoMemory))), (1 << 16) + 90));
+}
+
+#[test]
+fn a_cancel_that_cannot_list_its_tasks_changes_nothing() {
+    let _turn = baseline();
+    let pool = pool(Config::fixed(1));
+    let (gate, group) = (pool.occupy(1), pool.group());
+    let view = group.with_options(TaskOptions::new().priority(1));
+    (0..70_000).for_each(|_| view.execute(|| ()).unwrap());
+    let cancels = with_budget(0, || [group.cancel(), pool.cancel_queued(), pool.cancel_timers()]);
+    assert_eq!(cancels, [(); 3].map(|()| Err(Error::NoMemory)));
+    view.execute(|| ()).unwrap();
+    assert_eq!(with_budget(0, || pool.shutdown_now()), Ok(70_001));
+    gate.open();
 }

@@ -200,12 +200,16 @@ impl Job for Speck {
 }
 
 /// As fast as the pool takes them, which is when its paths without locks are in use.
-fn flood(pool: &PoolHandle, marks: &'static [AtomicU64], mut random: Random) {
+fn flood(pool: &Pool, marks: &'static [AtomicU64], mut random: Random) {
     let view =
         pool.with_options(TaskOptions::new().priority(random.pick(&[0, 0, 0, 0, 0, 0, 1, -1])));
     for number in 0..64 * marks.len() as u32 {
         if let Err(refused) = view.execute_job(Speck { marks, number, has_run: false }) {
             refused.task.mark();
+        }
+        // On one busy CPU, a flood through a tiny queue can take minutes.
+        if number % 10_000 == 0 {
+            pool.note_progress();
         }
     }
 }
@@ -232,7 +236,7 @@ fn meddle(pool: &PoolHandle, mut random: Random) {
 #[test]
 fn nothing_is_lost_run_twice_or_stranded() {
     let seconds = std::env::var("OXPOOL_SOAK_SECONDS").map_or(2, |text| text.parse().unwrap());
-    let (start, mut tasks, mut mixed) = (Instant::now(), 0, 0);
+    let (start, mut tasks, mut mixed, mut minutes) = (Instant::now(), 0, 0, 0);
     let words = if seconds > 2 { 8192 } else { 128 };
     let floods = [(); 2].map(|()| &*Vec::from_iter((0..words).map(|_| AtomicU64::new(0))).leak());
     for seed in (0..).take_while(|_| start.elapsed().as_secs() < seconds) {
@@ -265,6 +269,10 @@ fn nothing_is_lost_run_twice_or_stranded() {
         drop(pool);
         assert!(allocator::in_use() < MEMORY_AT_REST, "seed {seed}: {}", allocator::in_use());
         (tasks, mixed) = (tasks + stats.accepted, mixed + ended);
+        if start.elapsed().as_secs() / 60 > minutes {
+            minutes += 1;
+            println!("minute {minutes}: {tasks} tasks, {} bytes in use", allocator::in_use());
+        }
     }
     println!("{tasks} tasks were accepted, and each ended once. {mixed} mixed all features.");
     println!("{} bytes are in use at rest.", allocator::in_use());

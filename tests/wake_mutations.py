@@ -56,7 +56,7 @@ MUTATIONS = {
     ),
     "it also looks whether the policy has changed": (
         "engine/rejection.rs",
-        "locked.control.rule_changes != self.rule_changes",
+        "locked.control.rule_changes != rule_changes",
         "false",
     ),
     "a blocked submitter passes its offer on": (

@@ -28,7 +28,9 @@ namespace detail {
 // A C object that can be copied, and whose setters take it first.
 template <class Self, class T, auto Copy, auto Free> class options {
 public:
-    options(const options &other) : object_(Copy(other.object_.get())) {}
+    options(const options &other) : object_(Copy(other.object_.get())) {
+        if (other.object_ && !object_) throw std::bad_alloc();
+    }
     options(options &&) noexcept = default;
     options &operator=(options other) noexcept {
         object_ = std::move(other.object_);
@@ -38,7 +40,9 @@ public:
     T *native_handle() const noexcept { return object_.get(); }
 
 protected:
-    explicit options(T *object) noexcept : object_(object) {}
+    explicit options(T *object) : object_(object) {
+        if (!object) throw std::bad_alloc();
+    }
 
     template <class Setter, class... Args> Self &set(Setter setter, Args... args) {
         check(setter(object_.get(), args...));
@@ -155,7 +159,7 @@ public:
     }
 
 private:
-    explicit config(oxpool_config_t *preset) noexcept : options(preset) {}
+    explicit config(oxpool_config_t *preset) : options(preset) {}
 
     template <class Setter> config &set_text(Setter setter, const std::string &text) {
         if (text.find('\0') != text.npos)

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::failure::{remember_failure, remember_invalid};
 use super::status::*;
+use crate::sys::check_headroom;
 use crate::{Error, FOREVER, Refused};
 
 /// A status other than `OXPOOL_OK`, whose cause has been remembered. Being never zero, it makes a
@@ -57,6 +58,11 @@ pub(super) fn boundary(body: impl FnOnce() -> Checked) -> oxpool_status_t {
 #[inline(always)]
 pub(super) fn boundary_or<T>(after_panic: T, body: impl FnOnce() -> T) -> T {
     panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or(after_panic)
+}
+
+/// Runs the body of an export that returns a new object, which is null if memory is short.
+pub(super) fn new_object<T>(make: impl FnOnce() -> Option<T>) -> Option<Box<T>> {
+    boundary_or(None, || check_headroom().ok().and_then(|()| make()).map(Box::new))
 }
 
 #[cold]

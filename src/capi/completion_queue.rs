@@ -10,7 +10,7 @@ use super::boundary::{Checked, Fault, boundary, boundary_or, duration, required,
 use super::future::{Future, borrow, oxpool_future_t};
 use super::status::{OXPOOL_NO_DESCRIPTOR, oxpool_status_t};
 use super::task::{Owned, Pointer, oxpool_release_fn};
-use crate::sys::Doorbell;
+use crate::sys::{Doorbell, check_headroom};
 use crate::{CompletionQueue, Error};
 
 /// Hands out futures, from any pools, as they settle.
@@ -49,6 +49,7 @@ impl oxpool_completion_queue_t {
         if let Some(doorbell) = self.doorbell.get() {
             return Ok(doorbell.descriptor());
         }
+        check_headroom()?;
         let new = Arc::new(Doorbell::new().ok_or(Fault::new(OXPOOL_NO_DESCRIPTOR))?);
         let doorbell = self.doorbell.get_or_init(|| Arc::clone(&new));
         if Arc::ptr_eq(doorbell, &new) {
@@ -66,6 +67,7 @@ pub unsafe extern "C" fn oxpool_completion_queue_new(
     queue: Option<&mut MaybeUninit<*mut oxpool_completion_queue_t>>,
 ) -> oxpool_status_t {
     boundary(|| {
+        check_headroom()?;
         let (queue, entries, doorbell) =
             (required!(queue), CompletionQueue::new(), OnceLock::new());
         let new = oxpool_completion_queue_t { entries, release_tag, doorbell };

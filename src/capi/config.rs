@@ -5,9 +5,12 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::boundary::{Checked, array, boundary, boundary_or, duration, invalid, required, text};
+use super::boundary::{
+    Checked, array, boundary, boundary_or, duration, invalid, new_object, required, text,
+};
 use super::hooks::{Hook, RejectionHandler};
 use super::status::oxpool_status_t;
+use crate::sys::check_headroom;
 use crate::{CatchUp, Config, FOREVER, Growth, Policy};
 
 /// The submission fails as OXPOOL_REJECTED. The default.
@@ -63,10 +66,10 @@ pub(super) fn policy_of(policy: u32, block_timeout: Duration) -> Checked<Policy>
 
 impl oxpool_config_t {
     fn boxed(preset: impl FnOnce() -> Config) -> Option<Box<Self>> {
-        boundary_or(None, || {
+        new_object(|| {
             let rejection = Rejection::Policy(Policy::default());
             let core = preset();
-            Some(Box::new(Self { core, rejection, block_timeout: FOREVER, terminated: None }))
+            Some(Self { core, rejection, block_timeout: FOREVER, terminated: None })
         })
     }
 
@@ -95,6 +98,7 @@ pub(super) fn edit(
 ) -> oxpool_status_t {
     boundary(|| {
         let config = required!(config);
+        check_headroom()?;
         config.core = change(config.core.clone())?;
         Ok(())
     })
@@ -155,7 +159,7 @@ pub extern "C" fn oxpool_config_fork_join(parallelism: usize) -> Option<Box<oxpo
 pub extern "C" fn oxpool_config_copy(
     config: Option<&oxpool_config_t>,
 ) -> Option<Box<oxpool_config_t>> {
-    boundary_or(None, || config.cloned().map(Box::new))
+    new_object(|| config.cloned())
 }
 
 /// Returns NULL, or static text that says why oxpool_create() would refuse the config.

@@ -8,6 +8,7 @@ use std::ptr;
 use super::boundary::write_optional;
 use super::task::{Owned, oxpool_release_fn};
 use crate::Failure;
+use crate::sys::secure_headroom;
 
 /// Why a task or hook failed. The pool owns all that it points to.
 #[repr(C)]
@@ -27,7 +28,7 @@ struct Declared {
 }
 
 pub(super) fn declare(message: &CStr, payload: Owned) -> Failure {
-    crate::sys::secure_headroom();
+    secure_headroom();
     Failure::with_value(message.to_string_lossy(), Declared { message: message.into(), payload })
 }
 
@@ -64,11 +65,18 @@ thread_local! {
     static LAST_FAILURE: Cell<Option<Failure>> = const { Cell::new(None) };
 }
 
+/// `None` once the thread is exiting.
+fn with_last_failure<T>(code: impl FnOnce(&Cell<Option<Failure>>) -> T) -> Option<T> {
+    // The first use registers a destructor, and the C library aborts if it cannot.
+    secure_headroom();
+    LAST_FAILURE.try_with(code).ok()
+}
+
 fn remember(message: &'static CStr, failure: Option<Failure>) {
     // The old payload goes first, since its release function may make calls that fail.
-    drop(LAST_FAILURE.try_with(Cell::take));
+    drop(with_last_failure(Cell::take));
     LAST_MESSAGE.set(message);
-    let _ = LAST_FAILURE.try_with(|last| last.set(failure));
+    with_last_failure(|last| last.set(failure));
 }
 
 pub(super) fn remember_invalid(cause: &'static CStr) {
@@ -86,7 +94,7 @@ fn last_failure() -> Option<oxpool_failure_t> {
         last.set(failure);
         view
     };
-    LAST_FAILURE.try_with(view).ok()?
+    with_last_failure(view)?
 }
 
 /// Returns the cause of this thread's latest OXPOOL_INVALID_ARGUMENT or OXPOOL_FAILED, or "". The

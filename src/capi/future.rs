@@ -12,6 +12,7 @@ use super::failure::message_of;
 use super::hooks::{Hook, oxpool_hook_fn};
 use super::status::oxpool_status_t;
 use super::task::Pointer;
+use crate::sys::check_memory;
 use crate::{Error, TaskFuture};
 
 /// The result of a task. It settles once, after the task's `done`, and may outlive its pool.
@@ -141,6 +142,7 @@ pub unsafe extern "C" fn oxpool_future_on_settled(
     boundary(|| {
         let (future, callback) = (required!(future), Hook::new(required!(callback), context, None));
         future.check_process()?;
+        check_memory(size_of::<Hook>())?;
         future.on_settled(move || callback.call());
         Ok(())
     })

@@ -6,6 +6,7 @@ use super::boundary::{Checked, boundary, duration, invalid, required, write_opti
 use super::pool::{Role, oxpool_t, with_pool};
 use super::status::oxpool_status_t;
 use crate::Group;
+use crate::sys::check_headroom;
 
 /// As [`with_pool`], for a group.
 fn with_group(group: *const oxpool_t, body: impl FnOnce(Group) -> Checked) -> oxpool_status_t {
@@ -27,6 +28,7 @@ pub unsafe extern "C" fn oxpool_group_new(
     group: Option<&mut MaybeUninit<*mut oxpool_t>>,
 ) -> oxpool_status_t {
     with_pool(pool, |pool| {
+        check_headroom()?;
         let (group, new) = (required!(group), pool.group());
         group.write(oxpool_t::new_view((*new).clone(), Role::Group(new)));
         Ok(())

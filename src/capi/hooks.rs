@@ -12,6 +12,7 @@ use super::failure::oxpool_failure_t;
 use super::stats::oxpool_stats_t;
 use super::status::{oxpool_status_t, status_of};
 use super::task::{Owned, TaskFn, oxpool_release_fn, oxpool_task_info_t};
+use crate::sys::{check_headroom, secure_headroom};
 use crate::{Error, Failure, Policy, Stats, TaskInfo, fail_current};
 
 /// A callback that is told nothing but its context. Whoever takes it says where it runs.
@@ -76,6 +77,10 @@ impl<F> Callback<F> {
 
     /// Offers it to the core. If that fails, the context stays the caller's.
     pub(super) fn hand_over(self, give: impl FnOnce(Arc<Self>) -> Result<(), Error>) -> Checked {
+        if let Err(error) = check_headroom() {
+            self.context.into_raw();
+            return Err(error.into());
+        }
         let shared = Arc::new(self);
         let given = give(Arc::clone(&shared));
         if given.is_err() {
@@ -111,6 +116,7 @@ impl RejectionHandler {
         // SAFETY: C gave this function for this context.
         let choice = unsafe { (self.function)(self.context.get(), &task, &stats.into()) };
         policy_of(choice, timeout).unwrap_or_else(|_| {
+            secure_headroom();
             fail_current(Failure::new(format!("the rejection handler chose no policy: {choice}")));
             Policy::Abort
         })
@@ -157,6 +163,7 @@ pub unsafe extern "C" fn oxpool_config_set_on_terminated(
 ) -> oxpool_status_t {
     boundary(|| {
         let config = required!(config);
+        check_headroom()?;
         config.terminated = Some(Arc::new(Hook::new(required!(hook), context, release)));
         Ok(())
     })
@@ -204,6 +211,7 @@ pub unsafe extern "C" fn oxpool_config_set_rejection_handler(
 ) -> oxpool_status_t {
     boundary(|| {
         let config = required!(config);
+        check_headroom()?;
         let handler = Callback::new(required!(handler), context, release);
         config.rejection = Rejection::Handler(Arc::new(handler));
         Ok(())

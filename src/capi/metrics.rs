@@ -7,6 +7,7 @@ use super::boundary::{Checked, array, boundary, duration, invalid, required};
 use super::pool::{oxpool_t, with_pool};
 use super::status::oxpool_status_t;
 use crate::Error;
+use crate::sys::check_headroom;
 
 fn give_text(text: impl Into<Vec<u8>>, output: &mut MaybeUninit<*mut c_char>) -> Checked {
     let text = CString::new(text).map_err(|_| invalid(c"a name must not contain NUL"))?;
@@ -20,7 +21,10 @@ pub unsafe extern "C" fn oxpool_name(
     pool: *const oxpool_t,
     name: Option<&mut MaybeUninit<*mut c_char>>,
 ) -> oxpool_status_t {
-    with_pool(pool, |pool| give_text(pool.name(), required!(name)))
+    with_pool(pool, |pool| {
+        check_headroom()?;
+        give_text(pool.name(), required!(name))
+    })
 }
 
 /// Gives the statistics of `count` pools in the Prometheus text format, labelled by their names.
@@ -35,6 +39,7 @@ pub unsafe extern "C" fn oxpool_prometheus_text(
     // SAFETY: the caller gives `count` pointers.
     let pools = unsafe { array(pools, count) };
     boundary(|| {
+        check_headroom()?;
         let handles = required!(pools).iter().map(|pool| Ok(&required!(pool).handle));
         give_text(crate::prometheus_text(&handles.collect::<Checked<Vec<_>>>()?)?, required!(text))
     })

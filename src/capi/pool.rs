@@ -9,8 +9,8 @@ use super::boundary::{Checked, boundary, boundary_or, duration, required, write_
 use super::config::oxpool_config_t;
 use super::hooks::{Callback, oxpool_task_hook_fn};
 use super::status::oxpool_status_t;
-use crate::sys::has_headroom;
-use crate::{Error, FOREVER, Group, PoolHandle, ThreadPool};
+use crate::sys::check_headroom;
+use crate::{FOREVER, Group, PoolHandle, ThreadPool};
 
 /// A pool, or a view of one from oxpool_with_options() or oxpool_group_new().
 pub struct oxpool_t {
@@ -55,7 +55,7 @@ pub extern "C" fn oxpool_create(
 ) -> oxpool_status_t {
     boundary(|| {
         let (config, pool) = (required!(config), required!(pool));
-        has_headroom().then_some(()).ok_or(Error::NoMemory)?;
+        check_headroom()?;
         // The hook is dropped at termination. Until then it keeps the handle valid for the pool's
         // own tasks, even if one of them has destroyed it.
         let kept = Arc::new(OnceLock::new());

@@ -3,11 +3,12 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use super::boundary::{Checked, array, boundary, boundary_or, duration, required};
+use super::boundary::{Checked, array, boundary, boundary_or, duration, new_object, required};
 use super::config::policy_of;
 use super::pool::{Role, oxpool_t, with_pool};
 use super::status::oxpool_status_t;
 use crate::TaskOptions;
+use crate::sys::{check_headroom, check_memory};
 
 /// Options for the tasks that are submitted through one view of a pool. They apply to timers too,
 /// and not to forks.
@@ -31,7 +32,7 @@ fn edit(
 /// Returns options with nothing set, which the caller frees.
 #[unsafe(no_mangle)]
 pub extern "C" fn oxpool_task_options_new() -> Option<Box<oxpool_task_options_t>> {
-    boundary_or(None, || Some(Box::new(oxpool_task_options_t { core: TaskOptions::new() })))
+    new_object(|| Some(oxpool_task_options_t { core: TaskOptions::new() }))
 }
 
 /// Returns a copy, which the caller frees, or NULL for NULL.
@@ -39,7 +40,7 @@ pub extern "C" fn oxpool_task_options_new() -> Option<Box<oxpool_task_options_t>
 pub extern "C" fn oxpool_task_options_copy(
     options: Option<&oxpool_task_options_t>,
 ) -> Option<Box<oxpool_task_options_t>> {
-    boundary_or(None, || options.cloned().map(Box::new))
+    new_object(|| options.cloned())
 }
 
 /// Frees options. Views made from them are not affected.
@@ -76,7 +77,12 @@ pub unsafe extern "C" fn oxpool_task_options_set_key_bytes(
 ) -> oxpool_status_t {
     // SAFETY: the caller gives `length` bytes.
     let key = unsafe { array(key.cast::<u8>(), length) };
-    edit(options, |core| Ok(core.key(required!(key))))
+    edit(options, |core| {
+        let key = required!(key);
+        // With the two counts of its allocation.
+        check_memory(size_of::<[usize; 2]>() + key.len())?;
+        Ok(core.key(key))
+    })
 }
 
 /// Makes a task that has not started within this time end as OXPOOL_EXPIRED. For a timer it counts
@@ -128,6 +134,7 @@ pub unsafe extern "C" fn oxpool_with_options(
 ) -> oxpool_status_t {
     with_pool(pool, |pool| {
         let (options, view) = (required!(options), required!(view));
+        check_headroom()?;
         view.write(oxpool_t::new_view(pool.with_options(options.core.clone()), Role::View));
         Ok(())
     })

@@ -9,10 +9,10 @@ use std::time::Duration;
 use super::spawn::Purpose;
 use super::{Engine, Frame};
 use crate::hooks::{OnStuck, StuckTask};
-use crate::host;
 use crate::sync::{Deadline, Mutex, Parker};
 use crate::task::Task;
 use crate::timer::nanos;
+use crate::{host, sys};
 
 pub(super) struct Alarm {
     threshold: u64,
@@ -65,6 +65,7 @@ impl Engine {
         start: u64,
     ) -> Option<(u64, u64)> {
         let (alarm, mut identity) = (self.alarm.as_ref()?, None);
+        sys::secure_headroom();
         frame.guard(|| identity = task.identity());
         let watched = Watched { worker: frame.worker_number(), identity: identity? };
         let mut state = alarm.state.lock();
@@ -122,6 +123,7 @@ impl Engine {
     }
 
     fn report_stuck(&self, alarm: &Alarm, watched: Watched, running_for: u64) {
+        sys::secure_headroom();
         let worker = watched.worker.map(|number| self.thread_name(number));
         (alarm.callback)(&StuckTask {
             worker: worker.as_deref(),

@@ -50,23 +50,23 @@ impl Control {
     /// Makes sure that there is memory for [`add_waiting`](Self::add_waiting).
     #[inline]
     pub(super) fn reserve_for(&mut self, task: &Task) -> bool {
-        self.inbox.reserve()
-            && task.tag().is_none_or(|tag| self.ranked.reserve(tag.priority, tag.wanted_key()))
+        match task {
+            Task::Bare(_) => self.inbox.reserve(),
+            Task::Cell(cell) => self.reserve_for_cell(cell),
+        }
     }
 
-    /// The same for a task that cannot be refused: a due timer, or one that has been given its key.
     #[inline]
-    pub(super) fn reserve_for_accepted(&mut self, cell: &CellRef) -> bool {
+    pub(super) fn reserve_for_cell(&mut self, cell: &CellRef) -> bool {
         (if cell.kind.is_timer() { self.timers.due.reserve() } else { self.inbox.reserve() })
             && cell.tag().is_none_or(|tag| self.ranked.reserve(tag.priority, tag.wanted_key()))
     }
 
-    /// As [`add_waiting`](Self::add_waiting), for such a task.
+    /// As [`add_waiting`](Self::add_waiting), for a task that cannot be refused: a due timer, or
+    /// one that has been given its key.
     #[inline]
     pub(super) fn requeue(&mut self, cell: CellRef) -> bool {
-        if !self.reserve_for_accepted(&cell) {
-            sys::spend_reserve();
-        }
+        sys::insist(|| self.reserve_for_cell(&cell));
         self.add_waiting_cell(cell)
     }
 
@@ -273,16 +273,15 @@ impl Locked<'_> {
         let is_expired = |cell: &&CellRef| !cell.kind.is_timer() && has_expired(cell, now);
         let mut expired = Vec::new();
         loop {
-            let mut heads: Vec<_> = self
-                .control
-                .ranked
-                .heads()
-                .filter_map(Task::cell)
-                .filter(is_expired)
-                .cloned()
-                .collect();
-            heads.extend(self.fifo().head().and_then(Task::cell).filter(is_expired).cloned());
-            if heads.is_empty() {
+            let first = self.fifo().head().and_then(Task::cell).cloned();
+            let others = self.control.ranked.heads().filter_map(Task::cell);
+            let mut heads = Vec::new();
+            for cell in others.chain(&first).filter(is_expired) {
+                if heads.try_reserve(1).is_ok() {
+                    heads.push(cell.clone());
+                }
+            }
+            if heads.is_empty() || expired.try_reserve(heads.len()).is_err() {
                 return expired;
             }
             expired.extend(heads.iter().filter_map(|cell| self.withdraw(cell)));
@@ -294,6 +293,19 @@ impl Locked<'_> {
         let mut taken = self.control.timers.take_all_due(&wanted);
         taken.append(&mut self.control.ranked.take_if(|kind| kind.is_timer() && wanted(kind)));
         taken
+    }
+
+    /// Whether there is memory for the lists that [`take_waiting`](Self::take_waiting) would make.
+    pub(super) fn can_take_waiting(&self, which: Waiting) -> bool {
+        /// Each is in up to three lists, which grow by doubling.
+        const BYTES_FOR_EACH: usize = 192;
+        let Control { ranked, timers, .. } = &*self.control;
+        let listed = match which {
+            Waiting::Nothing | Waiting::Next | Waiting::All => 0,
+            Waiting::Queued => ranked.len(),
+            _ => ranked.len() + timers.due.len() + timers.pending.len(),
+        };
+        sys::secure_memory(listed.saturating_mul(BYTES_FOR_EACH))
     }
 
     /// Takes out everything that waits in the chosen places, and says how much that is.

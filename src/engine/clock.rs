@@ -184,9 +184,7 @@ impl Engine {
             locked.promote_timers(due);
             locked.control.requeue(cell);
         } else {
-            if !locked.control.timers.pending.reserve() {
-                sys::spend_reserve();
-            }
+            sys::insist(|| locked.control.timers.pending.reserve());
             locked.control.timers.add_pending(cell, now);
             locked.after.wake_all(locked.control.timers.alert_clock());
         }
@@ -252,15 +250,15 @@ impl Locked<'_> {
     /// Makes the timers that are due at `now` runnable.
     pub(super) fn promote_timers(&mut self, now: u64) {
         let was_held_up = std::mem::take(&mut self.control.timers.lacks_memory);
-        while let Some(cell) = self.control.timers.pending.peek_due(now).cloned() {
+        while let Some(cell) = self.control.timers.pending.pop_due(now) {
             // Work that waits will make room when it ends. If there is none, the reserve does.
-            if !self.control.reserve_for_accepted(&cell) && !self.has_nothing_waiting() {
+            if !self.control.reserve_for_cell(&cell) && !self.has_nothing_waiting() {
+                self.control.timers.pending.push(cell, now);
                 self.control.timers.lacks_memory = true;
                 return self
                     .after
                     .wake_all(self.control.timers.clock.clone().filter(|_| !was_held_up));
             }
-            self.control.timers.pending.remove(&cell);
             self.add_due_timer(cell);
         }
     }

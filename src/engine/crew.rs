@@ -110,7 +110,6 @@ impl Locked<'_> {
         let crew = &mut control.crew;
         crew.spares += usize::from(is_spare);
         crew.workers += 1;
-        crew.sleepers.make_room(crew.workers);
         crew.starting += usize::from(first.is_none());
         let Some(spare) = crew.bench.take_newest() else {
             crew.present += 1;
@@ -122,6 +121,7 @@ impl Locked<'_> {
             }
             return Err(first);
         };
+        crate::sys::secure_headroom();
         crew.recalls.push_back(first);
         self.after.wake(spare);
         Ok(())

@@ -8,11 +8,11 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::{Engine, Frame};
-use crate::Error;
 use crate::fork_join::{Deque, Entry, Lineage};
 use crate::metrics::Total;
 use crate::sync::atomic::{Ordering::SeqCst, fence};
 use crate::task::{CellRef, Kind, Place, Task};
+use crate::{Error, sys};
 
 /// The deques of the threads that have forked. A copy is cheap, and can be read without a lock.
 #[derive(Clone, Default)]
@@ -165,13 +165,12 @@ fn release_if_dead(entry: Entry) -> bool {
 }
 
 impl Frame {
-    /// This thread's deque, with room for a push.
+    /// This thread's deque, with room for a push. `None` if there is no memory for that.
     #[inline(always)]
-    pub(crate) fn deque_with_room(&self) -> &Deque {
+    pub(crate) fn deque_with_room(&self) -> Option<&Deque> {
         let deque = self.deque();
         // SAFETY: a frame's deque belongs to its thread.
-        unsafe { deque.make_room(release_if_dead) };
-        deque
+        sys::insist(|| unsafe { deque.make_room(release_if_dead) }).then_some(deque)
     }
 
     /// Follows a push that was wanted. It takes no argument, to keep the join's own code small.
@@ -194,6 +193,7 @@ impl Frame {
         self.push_one_of_many(entry.cast(), self.lineage.as_deref());
     }
 
+    /// The deque has room.
     fn push_one_of_many(&self, entry: Entry, lineage: Option<&Lineage>) {
         let deque = self.deque();
         // SAFETY: a frame's deque belongs to its thread.
@@ -268,6 +268,7 @@ impl Engine {
     pub(super) fn close_deque(&self, deque: &Arc<Deque>) {
         if self.check_process().is_ok() {
             self.run_leftover_forks(deque);
+            sys::secure_headroom();
             let deques = &mut self.lock().control.deques;
             deques.0 =
                 deques.0.iter().filter(|other| !Arc::ptr_eq(other, deque)).cloned().collect();

@@ -57,15 +57,19 @@ pub(crate) struct Frame {
 }
 
 /// Ends a frame. Most own nothing by then, and need no call for it.
-struct Leave<'a>(&'a ManuallyDrop<Frame>);
+struct Leave<'a> {
+    frame: &'a ManuallyDrop<Frame>,
+    current: &'a Cell<*const Frame>,
+}
 
 impl Drop for Leave<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.0.own_deque.get().is_some() | self.0.lineage.is_some() | self.0.has_failed() {
-            return Self::leave_and_drop(self.0);
+        let frame = self.frame;
+        if frame.own_deque.get().is_some() | frame.lineage.is_some() | frame.has_failed() {
+            return Self::leave_and_drop(frame);
         }
-        CURRENT.with(|current| current.set(self.0.outer));
+        self.current.set(frame.outer);
     }
 }
 
@@ -89,21 +93,26 @@ impl Engine {
         lineage: Option<Arc<Lineage>>,
         code: impl FnOnce(&Frame) -> T,
     ) -> T {
-        let frame = ManuallyDrop::new(Frame {
-            engine: self,
-            deque: Cell::new(ptr::null()),
-            failure: Cell::new(None),
-            cell: Cell::new(None),
-            lineage,
-            role,
-            outer: CURRENT.with(Cell::get),
-            own_deque: OnceCell::new(),
-            blocking_depth: Cell::new(0),
-            needs_tidying: Cell::new(false),
-        });
-        CURRENT.with(|current| current.set(&*frame));
-        let _leave = Leave(&frame);
-        code(&frame)
+        CURRENT.with(
+            #[inline(always)]
+            |current| {
+                let frame = ManuallyDrop::new(Frame {
+                    engine: self,
+                    deque: Cell::new(ptr::null()),
+                    failure: Cell::new(None),
+                    cell: Cell::new(None),
+                    lineage,
+                    role,
+                    outer: current.get(),
+                    own_deque: OnceCell::new(),
+                    blocking_depth: Cell::new(0),
+                    needs_tidying: Cell::new(false),
+                });
+                current.set(&*frame);
+                let _leave = Leave { frame: &frame, current };
+                code(&frame)
+            },
+        )
     }
 
     pub(super) fn enter_as_worker(&self, number: u64, code: impl FnOnce(&Frame)) {
@@ -281,6 +290,7 @@ impl Frame {
             }
         }
         if home.own_deque.get().is_none() {
+            crate::sys::secure_headroom();
             // Registering may run a thread factory, so it stays out of `get_or_init`.
             let deque = home.own_deque.get_or_init(|| Arc::new(Deque::new()));
             self.engine().open_deque(deque);

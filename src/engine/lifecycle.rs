@@ -118,6 +118,9 @@ impl Engine {
         mut visit: impl FnMut(TaskInfo<'_>),
     ) -> Result<usize, Error> {
         let mut locked = self.lock_in_process()?;
+        if !locked.can_take_waiting(which) {
+            return Err(Error::NoMemory);
+        }
         if let Waiting::All = which {
             locked.close(State::Stop);
             self.stopping.store(true, Release);

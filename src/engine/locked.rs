@@ -139,9 +139,7 @@ impl Afterwards<'_> {
         match self.first_waker {
             None => self.first_waker = Some(waker),
             Some(_) => {
-                if self.more_wakers.try_reserve(1).is_err() {
-                    crate::sys::spend_reserve();
-                }
+                crate::sys::insist(|| self.more_wakers.try_reserve(1).is_ok());
                 self.more_wakers.push(waker);
             }
         }

@@ -153,9 +153,7 @@ struct Dispatch {
 impl Engine {
     pub(crate) fn new(mut config: Config) -> Result<Arc<Self>, Error> {
         config.check()?;
-        if !(sys::holds_reserve() && sys::has_headroom()) {
-            return Err(Error::NoMemory);
-        }
+        sys::check_headroom()?;
         sys::watch_forks();
         if config.expects_forks {
             // The first call takes milliseconds in a process that already has threads.

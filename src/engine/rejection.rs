@@ -57,8 +57,7 @@ impl Engine {
                         let rule_changes = control.rule_changes;
                         drop(control);
                         let wait = wait.get_or_insert_with(|| RoomWait::new(self, timeout));
-                        wait.rule_changes = rule_changes;
-                        match wait.wait(task.cell(), gap, terms.deadline) {
+                        match wait.wait(task.cell(), gap, rule_changes, terms.deadline) {
                             Ok(()) => {}
                             Err(Error::Rejected) => chosen = Some(Policy::Abort),
                             Err(error) => return Err(Refused { error, task }),
@@ -193,8 +192,6 @@ struct RoomWait<'a> {
     gives_up: Deadline,
     patience: Patience,
     offer: Option<Offer<'a>>,
-    /// [`Control::rule_changes`] when it was told to wait.
-    rule_changes: u64,
 }
 
 /// Held by the one blocked submitter that was woken for new room, until it has tried to take it.
@@ -208,22 +205,24 @@ impl Drop for Offer<'_> {
 
 impl<'a> RoomWait<'a> {
     fn new(engine: &'a Engine, timeout: Duration) -> Self {
-        Self {
-            engine,
-            gives_up: Deadline::after(timeout),
-            patience: Patience::new(),
-            offer: None,
-            rule_changes: 0,
-        }
+        Self { engine, gives_up: Deadline::after(timeout), patience: Patience::new(), offer: None }
     }
 
     /// Returns when it is worth trying again. The policy's timeout is `Rejected`.
-    fn wait(&mut self, cell: Option<&CellRef>, gap: u32, deadline: Deadline) -> Result<(), Error> {
+    /// `rule_changes` is [`Control::rule_changes`] when it was told to wait.
+    fn wait(
+        &mut self,
+        cell: Option<&CellRef>,
+        gap: u32,
+        rule_changes: u64,
+        deadline: Deadline,
+    ) -> Result<(), Error> {
         let engine = self.engine;
         let has_room = || engine.route_for(&mut engine.control.lock(), cell) != Route::Full;
         let waited = wait_sliced(deadline.min(self.gives_up), Interrupts::Allowed, |slice| {
-            (self.patience.spin_with_gap(slice, gap, has_room) || self.sleep(cell, slice))
-                .then_some(())
+            (self.patience.spin_with_gap(slice, gap, has_room)
+                || self.sleep(cell, rule_changes, slice))
+            .then_some(())
         });
         match waited {
             Err(Error::TimedOut) if self.gives_up.has_passed() => Err(Error::Rejected),
@@ -232,13 +231,13 @@ impl<'a> RoomWait<'a> {
     }
 
     /// False if the deadline passed.
-    fn sleep(&mut self, cell: Option<&CellRef>, deadline: Deadline) -> bool {
+    fn sleep(&mut self, cell: Option<&CellRef>, rule_changes: u64, deadline: Deadline) -> bool {
         let Some(parker) = Parker::for_wait(deadline) else { return !deadline.has_passed() };
         let mut locked = self.engine.lock();
         if self.engine.route_for(&mut locked.control, cell) != Route::Full {
             return true;
         }
-        if locked.control.rule_changes != self.rule_changes {
+        if locked.control.rule_changes != rule_changes {
             return true;
         }
         // A free worker is no use to a task whose key is held, so it must not get the one offer.

@@ -189,6 +189,35 @@ impl Locked<'_> {
 }
 
 #[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::engine::Submission;
+    use crate::job::Once;
+    use crate::sync::{Deadline, Interrupts};
+    use crate::task::Task;
+    use crate::{Config, FOREVER};
+
+    #[test]
+    fn callers_stop_taking_the_lock_once_an_overload_has_lasted() {
+        let engine = Engine::new(Config::new(1, 1, 0).rejection(Policy::CallerRuns)).unwrap();
+        let execute = |task: Box<dyn FnOnce() + Send>| {
+            let terms = Submission { policy: None, deadline: Deadline::NEVER, never_wait: false };
+            engine.submit(Task::bare(Once::new(task)).unwrap(), &terms).unwrap();
+        };
+        let (release, released) = mpsc::channel::<()>();
+        execute(Box::new(move || _ = released.recv()));
+        (0..2 * WARM_UP).for_each(|_| execute(Box::new(|| ())));
+        let by_lock = engine.control.lock().ran_on_caller;
+        assert_eq!(by_lock, if asymmetric::available() { WARM_UP + 1 } else { 2 * WARM_UP });
+        drop(release);
+        engine.shutdown().and(engine.await_termination(FOREVER, Interrupts::Ignored)).unwrap();
+    }
+}
+
+#[cfg(test)]
 #[cfg(loom)]
 mod models {
     use super::*;

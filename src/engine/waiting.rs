@@ -8,10 +8,10 @@ use std::task::Waker;
 
 use super::forks::{Deques, Fork, lineage_of};
 use super::{Engine, Frame, Locked};
-use crate::Error;
 use crate::fork_join::Lineage;
 use crate::sync::{Deadline, Interrupts, Parker, Patience, wait_sliced};
 use crate::task::{CellRef, Task, Watcher};
+use crate::{Error, sys};
 
 /// Something that a thread can wait for.
 pub(crate) trait Awaited {
@@ -150,6 +150,7 @@ impl Locked<'_> {
 
     #[cold]
     fn rescue(&mut self) {
+        sys::secure_headroom();
         let stuck = self.control.waiters.list.iter().enumerate().filter(|(_, w)| w.is_stuck_worker);
         let awaited: Vec<_> = stuck
             .flat_map(|(index, w)| w.tasks.iter().rev().map(move |cell| (index, cell.clone())))
@@ -254,6 +255,10 @@ impl Wait<'_> {
     }
 
     fn sleep(&self, deadline: Deadline) -> Option<Next> {
+        if self.engine.is_some() {
+            // Polling would hide the wait from the pool, which may have to rescue it.
+            sys::secure_headroom();
+        }
         let parker = Parker::for_wait(deadline)?;
         let waker = parker.waker();
         self.goal.watch(&waker);

@@ -39,11 +39,12 @@ struct Ring {
 }
 
 impl Ring {
-    fn new(capacity: usize) -> Self {
-        Self {
-            slots: (0..capacity).map(|_| AtomicPtr::new(ptr::null_mut())).collect(),
-            mask: capacity - 1,
-        }
+    /// `None` if memory is short.
+    fn new(capacity: usize) -> Option<Self> {
+        let mut slots = Vec::new();
+        slots.try_reserve_exact(capacity).ok()?;
+        slots.resize_with(capacity, || AtomicPtr::new(ptr::null_mut()));
+        Some(Self { slots: slots.into(), mask: capacity - 1 })
     }
 
     #[inline(always)]
@@ -82,7 +83,7 @@ impl Deque {
             claimed: AtomicUsize::new(1),
             top: AtomicUsize::new(1),
             wanted: AtomicBool::new(false),
-            ring: UnsafeCell::new(Ring::new(FIRST_CAPACITY)),
+            ring: UnsafeCell::new(Ring::new(FIRST_CAPACITY).expect("the caller has headroom")),
             clear_until: Cell::new(0),
             reach,
             thieves: CachePadded::default(),
@@ -142,12 +143,13 @@ impl Deque {
 /// # Safety
 /// Only the one thread that owns the deque may call these.
 impl Deque {
-    /// Adds an entry, and says whether it was [wanted](Self::set_wanted).
+    /// Adds an entry, for which there is memory, and says whether it was
+    /// [wanted](Self::set_wanted).
     #[inline(always)]
     pub(crate) unsafe fn push(&self, entry: Entry, is_dead: fn(Entry) -> bool) -> bool {
         // SAFETY: the caller is the owner.
         unsafe {
-            self.make_room(is_dead);
+            assert!(self.make_room(is_dead));
             self.push_into_room(entry)
         }
     }
@@ -158,18 +160,14 @@ impl Deque {
         unsafe { self.own_bottom() < self.clear_until.get() }
     }
 
-    /// If room is short, entries that `is_dead` claims are forgotten.
+    /// If room is short, entries that `is_dead` claims are forgotten. False if there is no memory.
     #[inline(always)]
-    pub(crate) unsafe fn make_room(&self, is_dead: fn(Entry) -> bool) {
+    pub(crate) unsafe fn make_room(&self, is_dead: fn(Entry) -> bool) -> bool {
         // SAFETY: the caller is the owner.
-        unsafe {
-            if !self.has_room() {
-                self.prepare_push(is_dead);
-            }
-        }
+        unsafe { self.has_room() || self.prepare_push(is_dead) }
     }
 
-    /// As [`push`](Self::push), straight after `has_room` has said so or after `make_room`.
+    /// As [`push`](Self::push), straight after `has_room` or `make_room` has said so.
     #[inline(always)]
     pub(crate) unsafe fn push_into_room(&self, entry: Entry) -> bool {
         // SAFETY: the caller is the owner.
@@ -198,7 +196,7 @@ impl Deque {
     }
 
     #[cold]
-    unsafe fn prepare_push(&self, is_dead: fn(Entry) -> bool) {
+    unsafe fn prepare_push(&self, is_dead: fn(Entry) -> bool) -> bool {
         // SAFETY: the caller is the owner.
         let end = || self.top.load(Acquire) + unsafe { self.ring() }.slots.len();
         if self.bottom.load(Relaxed) >= end() {
@@ -208,6 +206,7 @@ impl Deque {
         // Under a sanitizer every push comes here, so that no other push has to check for one.
         self.clear_until.set(if sanitizer::is_present() { 0 } else { end() });
         sanitizer::release(self);
+        self.bottom.load(Relaxed) < end()
     }
 
     /// Lets thieves take the next entry without the kernel's help. For forks that come in rows.
@@ -287,7 +286,7 @@ impl Deque {
         }
     }
 
-    /// Moves the live entries to a ring with as much room again.
+    /// Moves the live entries to a ring with as much room again, if there is memory for one.
     #[cold]
     unsafe fn rebuild(&self, is_dead: fn(Entry) -> bool) {
         self.clear_until.set(0);
@@ -295,11 +294,17 @@ impl Deque {
         // SAFETY: the caller is the owner, and the lock keeps thieves out.
         let ring = unsafe { &mut *self.ring.get() };
         let (top, bottom) = (self.top.load(Relaxed), self.bottom.load(Relaxed));
-        let entries = (top..bottom).map(|index| ring.slot(index).load(Relaxed));
-        let live: Vec<_> = entries.filter(|&entry| !is_dead(entry)).collect();
-        *ring = Ring::new((2 * live.len()).next_power_of_two().max(FIRST_CAPACITY));
-        (top..).zip(&live).for_each(|(index, &entry)| ring.slot(index).store(entry, Relaxed));
-        self.bottom.store(top + live.len(), Release);
+        let entry_at = |index| ring.slot(index).load(Relaxed);
+        let mut end = top;
+        for entry in (top..bottom).map(entry_at).filter(|&entry| !is_dead(entry)) {
+            ring.slot(end).store(entry, Relaxed);
+            end += 1;
+        }
+        self.bottom.store(end, Release);
+        if let Some(new) = Ring::new((2 * (end - top)).next_power_of_two().max(FIRST_CAPACITY)) {
+            (top..end).for_each(|index| new.slot(index).store(entry_at(index), Relaxed));
+            *ring = new;
+        }
     }
 }
 

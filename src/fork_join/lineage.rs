@@ -7,7 +7,7 @@ use crate::Failure;
 use crate::sync::Mutex;
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use crate::sys::sanitizer;
+use crate::sys::{sanitizer, secure_memory};
 use crate::task::CellRef;
 
 /// A stolen side of a join, a scope, or a fork with a future. A join that nobody steals from
@@ -33,6 +33,8 @@ struct Ending {
 impl Lineage {
     /// A node with one unfinished fork.
     pub(crate) fn new(parent: Option<&Arc<Self>>, task: Option<CellRef>) -> Arc<Self> {
+        // With its two counts.
+        secure_memory(size_of::<(Self, [usize; 2])>());
         Arc::new(Self {
             parent: parent.map_or_else(Weak::new, Arc::downgrade),
             task,

@@ -52,30 +52,31 @@ impl PoolHandle {
         timeout: Duration,
     ) -> Result<Vec<Result<J::Output, Error>>, Error> {
         let mut batch = Batch::new(self, jobs, timeout);
-        let mut futures = Vec::new();
+        let (mut futures, mut results) = (Vec::new(), Vec::new());
         let mut run = || {
-            while let Some(future) = batch.submit_next()? {
+            loop {
+                let room = futures.try_reserve(1).and(results.try_reserve(futures.len() + 1));
+                room.map_err(|_| Error::NoMemory)?;
+                let Some(future) = batch.submit_next()? else { break };
                 futures.push(future);
             }
             futures.iter().try_for_each(|future| future.wait_settled(batch.time_left()))
         };
         let ran = run();
         // Newest first, so that no worker goes on to a task that is about to be cancelled.
-        let mut results: Vec<_> = (futures.into_iter().rev())
-            .map(|future| {
-                if future.is_settled() && matches!(ran, Ok(()) | Err(Error::TimedOut)) {
-                    return future.wait();
-                }
-                future.cancel();
-                Err(Error::TimedOut)
-            })
-            .collect();
+        results.extend(futures.into_iter().rev().map(|future| {
+            if future.is_settled() && matches!(ran, Ok(()) | Err(Error::TimedOut)) {
+                return future.wait();
+            }
+            future.cancel();
+            Err(Error::TimedOut)
+        }));
         results.reverse();
-        results.resize_with(results.len() + batch.end_the_rest(), || Err(Error::TimedOut));
-        match ran {
-            Ok(()) | Err(Error::TimedOut) => Ok(results),
-            Err(error) => Err(error),
-        }
+        let unsubmitted = batch.end_the_rest();
+        ran.or_else(|error| if error == Error::TimedOut { Ok(()) } else { Err(error) })?;
+        results.try_reserve(unsubmitted).map_err(|_| Error::NoMemory)?;
+        results.resize_with(results.len() + unsubmitted, || Err(Error::TimedOut));
+        Ok(results)
     }
 
     /// As [`run_any`](Self::run_any). Every job is [ended](Job::end), whatever is returned.
@@ -92,7 +93,7 @@ impl PoolHandle {
                 if let Ok(future) = running.pop(Duration::ZERO) {
                     last = TaskFuture::wait(future);
                 } else if let Some(future) = batch.submit_next()? {
-                    running.push(future)?;
+                    running.push(future).inspect_err(|refused| _ = refused.task.cancel())?;
                 } else if running.is_empty() {
                     break;
                 } else {
@@ -102,8 +103,7 @@ impl PoolHandle {
             last
         };
         let result = race();
-        let losers: Vec<_> = running.into_items().collect();
-        for loser in losers.iter().rev() {
+        for loser in running.into_items().rev() {
             loser.cancel();
         }
         batch.end_the_rest();

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Deadline, Interrupts, Mutex, MutexGuard, WaitList};
 use crate::task::{CellRef, Lane, Listener, Place, Unsettled, Watcher};
-use crate::{Error, sys};
+use crate::{Error, Refused, sys};
 
 /// Hands out futures, from any pools, as they settle. Any number of threads may push and pop.
 ///
@@ -58,6 +59,13 @@ struct BoardState {
     when_ready: WaitList,
 }
 
+impl BoardState {
+    /// Makes sure that one more future needs no memory, now or when it settles.
+    fn reserve(&mut self) -> bool {
+        self.unsettled.reserve() && self.settled.try_reserve(self.unsettled.len() + 1).is_ok()
+    }
+}
+
 impl Listener for Board {
     fn hear(&self, number: u64) {
         let mut state = self.state.lock();
@@ -71,12 +79,11 @@ impl Board {
     /// Follows each change, and has everybody who waits look again.
     fn announce(&self, mut state: MutexGuard<'_, BoardState>) {
         self.has_settled.store(!state.settled.is_empty(), Relaxed);
-        let mut watchers: Vec<_> = state.watchers.take_all().collect();
-        if !state.settled.is_empty() {
-            watchers.extend(state.when_ready.take_all());
-        }
+        let watchers = mem::take(&mut state.watchers);
+        let when_ready = (!state.settled.is_empty()).then(|| mem::take(&mut state.when_ready));
         drop(state);
-        watchers.into_iter().for_each(Waker::wake);
+        watchers.wake_all();
+        when_ready.into_iter().for_each(WaitList::wake_all);
     }
 
     fn take(&self) -> Option<u64> {
@@ -113,6 +120,7 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
     /// An empty queue.
     pub fn new() -> Self {
         sys::watch_forks();
+        sys::secure_headroom();
         Self {
             items: Mutex::default(),
             board: Arc::default(),
@@ -129,11 +137,16 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
     /// Adds a future, settled or not.
     ///
     /// # Errors
-    /// Only [`Error::WrongProcess`].
-    pub fn push(&self, item: F) -> Result<(), Error> {
-        self.check_process().and(item.borrow().check_process())?;
+    /// The item comes back with [`Error::NoMemory`] or [`Error::WrongProcess`].
+    pub fn push(&self, item: F) -> Result<(), Refused<F>> {
+        if let Err(error) = self.check_process().and(item.borrow().check_process()) {
+            return Err(Refused { error, task: item });
+        }
         let cell = item.borrow().cell().clone();
         let (mut items, mut state) = (self.items.lock(), self.board.state.lock());
+        if !(sys::holds_reserve() && items.reserve() && state.reserve()) {
+            return Err(Refused { error: Error::NoMemory, task: item });
+        }
         let is_settled = cell.is_settled();
         let number = if is_settled {
             state.unsettled.draw_number()
@@ -213,7 +226,7 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
     }
 
     /// The futures that have not been popped, in the order of pushing.
-    pub fn into_items(self) -> impl Iterator<Item = F> {
+    pub fn into_items(self) -> impl DoubleEndedIterator<Item = F> {
         self.take_items().into_items()
     }
 
@@ -238,8 +251,8 @@ impl<T, F> CompletionQueue<T, F> {
         if self.generation != sys::generation() {
             return Lane::default();
         }
-        let items = std::mem::take(&mut *self.items.lock());
-        let unsettled = std::mem::take(&mut self.board.state.lock().unsettled);
+        let items = mem::take(&mut *self.items.lock());
+        let unsettled = mem::take(&mut self.board.state.lock().unsettled);
         unsettled.cells().for_each(|cell| cell.remove_listener(&*self.board));
         items
     }
@@ -250,7 +263,7 @@ impl<T, F> Drop for CompletionQueue<T, F> {
         self.take_items();
         // In a forked child it may be half-way through a change, and is left alone.
         if self.generation != sys::generation() {
-            std::mem::forget((std::mem::take(&mut self.items), Arc::clone(&self.board)));
+            mem::forget((mem::take(&mut self.items), Arc::clone(&self.board)));
         }
     }
 }

@@ -6,10 +6,10 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::PoolHandle;
-use crate::Error;
 use crate::engine::{Awaited, Engine, Frame, wait_for};
 use crate::sync::{Deadline, Interrupts};
 use crate::task::{CellRef, Members};
+use crate::{Error, sys};
 
 /// The tasks and timers of one request, say, or of a plugin that must stop before it unloads.
 ///
@@ -48,10 +48,17 @@ impl Group {
 
     /// Cancels every member as [`TaskFuture::cancel`](crate::TaskFuture::cancel) does, and says how
     /// many had not started. Later submissions fail as [`Error::GroupCancelled`].
+    ///
+    /// # Errors
+    /// [`Error::NoMemory`] if the members cannot be listed, which changes nothing.
     pub fn cancel(&self) -> Result<usize, Error> {
         let mut roll = self.members()?.0.lock();
+        let mut members = Vec::new();
+        if !sys::insist(|| members.try_reserve_exact(roll.tasks.len()).is_ok()) {
+            return Err(Error::NoMemory);
+        }
         roll.is_cancelled = true;
-        let members: Vec<_> = roll.tasks.of_pool(self.engine.id()).cloned().collect();
+        members.extend(roll.tasks.cells().cloned());
         drop(roll);
         // Newest first, so that no worker goes on to a task that is about to be cancelled.
         let cancelled = members.iter().rev().filter(|member| self.engine.cancel(member)).count();

@@ -19,7 +19,7 @@ use crate::task::Kind;
 use crate::{Error, FOREVER, Failure};
 
 /// Runs two closures, in parallel if a worker of this task's pool is free, and returns when both
-/// have ended. Outside any task they run one after the other.
+/// have ended. Outside any task, or when memory is short, they run one after the other.
 ///
 /// ```
 /// fn fib(n: u32) -> u64 {
@@ -60,7 +60,7 @@ where
 unsafe fn prepare_to_fork<'a>() -> Option<(&'a Frame, &'a Deque)> {
     // SAFETY: by the contract above.
     let frame = unsafe { Frame::current() }.filter(|frame| frame.may_fork())?;
-    Some((frame, frame.deque_with_room()))
+    Some((frame, frame.deque_with_room()?))
 }
 
 impl PoolHandle {
@@ -277,7 +277,11 @@ where
     B: FnOnce(&Frame, bool) -> RB + Send,
     RB: Send,
 {
-    join_on(frame, frame.deque_with_room(), a, b)
+    let Some(deque) = frame.deque_with_room() else {
+        cold_path();
+        return (a(frame), b(frame, false));
+    };
+    join_on(frame, deque, a, b)
 }
 
 /// `deque` is the frame's, and has room.

@@ -204,6 +204,9 @@ impl PoolHandle {
     }
 
     /// Cancels the queued tasks and does nothing else. Returns how many.
+    ///
+    /// # Errors
+    /// [`Error::NoMemory`] if they cannot be listed, which `shutdown_now` has no need to do.
     pub fn cancel_queued(&self) -> Result<usize, Error> {
         self.engine.cancel_waiting(Waiting::Queued, |_| ())
     }
@@ -216,7 +219,7 @@ impl PoolHandle {
         Ok(self.engine.cancel_waiting(Waiting::Next, visit)? > 0)
     }
 
-    /// Cancels the timers that wait for a run, and does nothing else. Returns how many.
+    /// Cancels the timers that wait for a run, as [`cancel_queued`](Self::cancel_queued) does tasks.
     pub fn cancel_timers(&self) -> Result<usize, Error> {
         self.engine.cancel_waiting(Waiting::Timers, |_| ())
     }
@@ -234,8 +237,12 @@ impl PoolHandle {
 /// The statistics of these pools in the Prometheus text format, labelled `pool="NAME"`.
 ///
 /// # Errors
-/// [`Error::InvalidArgument`] if two of them have the same [name](Config::name).
+/// [`Error::InvalidArgument`] if two of them have the same [name](Config::name), or
+/// [`Error::NoMemory`].
 pub fn prometheus_text(pools: &[&PoolHandle]) -> Result<String, Error> {
+    /// For a pool's histograms and text, with its name on each line.
+    const AMPLE: usize = 64 << 10;
+    crate::sys::check_memory(pools.iter().map(|pool| AMPLE + 1000 * pool.name().len()).sum())?;
     let snapshots: Result<Vec<_>, _> = pools.iter().map(|pool| pool.engine.snapshot()).collect();
     Ok(metrics::render(&snapshots?)?)
 }

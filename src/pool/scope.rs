@@ -101,7 +101,9 @@ impl<'scope> Scope<'scope> {
         Frame::with_current(|frame| {
             let frame =
                 frame.filter(|frame| std::ptr::eq(frame.engine(), self.engine) && frame.may_fork());
-            let Some(frame) = frame else { return task(self) };
+            let Some(frame) = frame.filter(|frame| frame.deque_with_room().is_some()) else {
+                return task(self);
+            };
             let header = Borrowed::new(&ScopedFork::<F>::KIND, self.origin);
             match try_box(ScopedFork { header, scope: self, closure: task }) {
                 Ok(fork) => {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::{PoolHandle, TaskFuture};
 use crate::engine::Frame;
 use crate::job::{Once, Repeated};
+use crate::sys::holds_reserve;
 use crate::task::{CellRef, Kind, MaybeTag, Tag, Task};
 use crate::timer::{Timing, nanos};
 use crate::{Error, Invalid, Job, Refused, Repeat};
@@ -194,6 +195,11 @@ impl PoolHandle {
             Some(frame) if self.engine.check_process().is_ok() => {
                 let cell =
                     self.new_cell(job, Kind::Fork, frame.new_lineage(), (), Some(publish))?;
+                if !holds_reserve() || frame.deque_with_room().is_none() {
+                    let refused = Refused { error: Error::NoMemory, task: Task::Cell(cell) };
+                    // SAFETY: the task is made from a `J`.
+                    return unsafe { give_back(Err(refused)) };
+                }
                 frame.push_fork_cell(cell);
                 Ok(())
             }

@@ -64,6 +64,31 @@ pub(crate) mod asymmetric {
     pub(crate) fn light() {
         compiler_fence(SeqCst);
     }
+
+    #[test]
+    fn of_a_light_and_a_heavy_fence_one_sees_the_store_before_the_other() {
+        use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+        const ROUNDS: usize = 2000;
+        const MOST_TURNS: usize = 2_000_000;
+        let [turn, round] = [0, 0].map(|n| crossbeam_utils::CachePadded::new(AtomicUsize::new(n)));
+        let exchange = |own: &AtomicUsize, value, fence: fn(), other: &AtomicUsize| {
+            own.store(value, Relaxed);
+            fence();
+            other.load(Relaxed)
+        };
+        let rounds = if available() { 1..ROUNDS + 1 } else { 0..0 };
+        let (rounds_seen, turns_seen) = std::thread::scope(|scope| {
+            let turns = (1..MOST_TURNS).map(|n| exchange(&turn, n, light, &round));
+            let light = scope.spawn(|| Vec::from_iter(turns.take_while(|&seen| seen < ROUNDS)));
+            super::back_off(|| turn.load(Relaxed) > 0);
+            let heavy = Vec::from_iter(rounds.map(|n| exchange(&round, n, heavy, &turn)));
+            (light.join().unwrap(), heavy)
+        });
+        for (round, last_turn) in (1..).zip(turns_seen) {
+            assert!(rounds_seen.get(last_turn).is_none_or(|&seen| seen >= round));
+        }
+    }
 }
 
 /// Not fences, which would also pair with those that the code has beside them.

@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::thread_cell;
-use crate::{Error, host};
+use crate::{Error, host, sys};
 
 /// When a wait ends. A time too far away to represent is never.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,12 +178,8 @@ impl WaitList {
         self.0.is_empty()
     }
 
-    /// Makes room for this many, if there is memory for it.
-    pub(crate) fn make_room(&mut self, count: usize) {
-        let _ = self.0.try_reserve(count.saturating_sub(self.0.len()));
-    }
-
     pub(crate) fn add(&mut self, waker: Waker) {
+        sys::insist(|| self.0.try_reserve(1).is_ok());
         self.0.push_back(waker);
     }
 
@@ -208,5 +204,10 @@ impl WaitList {
 
     pub(crate) fn take_all(&mut self) -> impl Iterator<Item = Waker> {
         self.0.drain(..)
+    }
+
+    /// For a list that has been moved out from under its lock.
+    pub(crate) fn wake_all(self) {
+        self.0.into_iter().for_each(Waker::wake);
     }
 }

@@ -12,6 +12,12 @@ use super::{HUGE_PAGE, sanitizer};
 
 pub(crate) struct HugePage(NonNull<u8>);
 
+/// The offsets before and after the aligned page in a span of twice its size.
+fn margins(span: usize) -> [Range<usize>; 2] {
+    let start = span.next_multiple_of(HUGE_PAGE) - span;
+    [0..start, start + HUGE_PAGE..2 * HUGE_PAGE]
+}
+
 impl HugePage {
     pub(crate) fn map() -> Option<Self> {
         // It would not look here for pointers to the tasks' data, and would report that as leaked.
@@ -26,11 +32,12 @@ impl HugePage {
             if span == libc::MAP_FAILED {
                 return None;
             }
-            let before = span.addr().next_multiple_of(HUGE_PAGE) - span.addr();
-            // If that is nothing, this fails and does no harm.
-            libc::munmap(span, before);
-            libc::munmap(span.byte_add(before + HUGE_PAGE), HUGE_PAGE - before);
-            Self(NonNull::new(span.byte_add(before).cast())?)
+            let [before, after] = margins(span.addr());
+            for margin in [&before, &after] {
+                // If it is empty, this fails and does no harm.
+                libc::munmap(span.byte_add(margin.start), margin.len());
+            }
+            Self(NonNull::new(span.byte_add(before.end).cast())?)
         };
         // SAFETY: this advice changes no contents.
         unsafe { page.advise(0..HUGE_PAGE, libc::MADV_HUGEPAGE) };
@@ -70,5 +77,16 @@ impl Drop for HugePage {
     fn drop(&mut self) {
         // SAFETY: the mapping is this value's own.
         unsafe { libc::munmap(self.0.as_ptr().cast(), HUGE_PAGE) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_span_is_trimmed_and_an_aligned_page_is_left() {
+        assert_eq!(margins(7 * HUGE_PAGE), [0..0, HUGE_PAGE..2 * HUGE_PAGE]);
+        assert_eq!(margins(7 * HUGE_PAGE - 4096), [0..4096, HUGE_PAGE + 4096..2 * HUGE_PAGE]);
     }
 }

@@ -17,7 +17,10 @@ pub(crate) mod usage;
 
 #[cfg(all(target_os = "linux", feature = "capi"))]
 pub(crate) use doorbell::Doorbell;
-pub(crate) use headroom::{has_headroom, holds_reserve, secure_headroom, spend_reserve};
+pub(crate) use headroom::{
+    check_headroom, check_memory, has_headroom, holds_reserve, insist, secure_headroom,
+    secure_memory,
+};
 #[cfg(target_os = "linux")]
 pub(crate) use huge_page::HugePage;
 #[cfg(target_os = "linux")]
@@ -55,5 +58,6 @@ impl ThreadOptions {
 /// How many CPUs this thread may use, given its affinity and the cgroup quota. At least 1.
 pub fn cpu_count() -> usize {
     // It reads files.
+    secure_headroom();
     without_cancellation(std::thread::available_parallelism).map_or(1, usize::from)
 }

@@ -18,6 +18,7 @@ pub(crate) fn thread_usage() -> Option<Usage> {
     if unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) } != 0 {
         return None;
     }
+    super::has_headroom().then_some(())?;
     // Its fields are nanoseconds on a CPU, nanoseconds on a run queue, and timeslices.
     let schedstat = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
     let waiting = schedstat.split(' ').nth(1).and_then(|nanos| nanos.parse().ok());

@@ -170,10 +170,9 @@ impl CellRef {
 
     #[cold]
     fn report_unread(&self) {
-        for watcher in self.take_watchers(|watcher| matches!(watcher, Watcher::Unread(..))) {
-            if let (Watcher::Unread(handler, failure), 0) = (watcher, self.load() & DELIVERED) {
-                handler.report(&failure, None);
-            }
+        let unread = self.take_watchers(|watcher| matches!(watcher, Watcher::Unread(..)));
+        if self.load() & DELIVERED == 0 {
+            unread.into_iter().for_each(Watcher::tell);
         }
     }
 
@@ -248,21 +247,11 @@ impl Sealed {
         let state =
             if is_sole_reference(self.before) { self.before } else { self.cell.set(SETTLED) };
         if state & WATCHED != 0 {
-            let stays = |w: &Watcher| matches!(w, Watcher::Unread(..) | Watcher::Sleeper(_));
-            let mut callbacks = Vec::new();
-            for watcher in self.cell.take_watchers(|watcher| !stays(watcher)) {
-                match watcher {
-                    Watcher::Waiter(waker) | Watcher::Poller(waker) => {
-                        errors.guard(|| waker.wake())
-                    }
-                    Watcher::Listener(listener, number) => {
-                        errors.guard(move || listener.hear(number))
-                    }
-                    Watcher::Callback(callback) => callbacks.push(callback),
-                    Watcher::Unread(..) | Watcher::Sleeper(_) => {}
-                }
-            }
-            callbacks.into_iter().for_each(|callback| errors.guard(callback));
+            self.cell.tell_watchers(Watcher::waits, errors);
+        }
+        // These come last, since they may take any time.
+        if state & HAS_CALLBACKS != 0 {
+            self.cell.tell_watchers(|watcher| matches!(watcher, Watcher::Callback(_)), errors);
         }
         if self.before & ABANDONED != 0 {
             // SAFETY: the handle went before the seal, which leaves the result to this thread.

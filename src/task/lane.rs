@@ -52,7 +52,7 @@ impl<T> Lane<T> {
         self.len += 1;
     }
 
-    pub(crate) fn into_items(self) -> impl Iterator<Item = T> {
+    pub(crate) fn into_items(self) -> impl DoubleEndedIterator<Item = T> {
         self.slots.into_iter().filter_map(|(_, item)| item)
     }
 

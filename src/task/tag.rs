@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::task::Waker;
 
 use super::{CellRef, Unsettled};
 use crate::sync::{Mutex, WaitList};
@@ -85,9 +84,9 @@ impl Members {
         let mut roll = self.0.lock();
         roll.tasks.remove(number);
         if roll.tasks.len() == 0 {
-            let waiters: Vec<_> = roll.waiters.take_all().collect();
+            let waiters = std::mem::take(&mut roll.waiters);
             drop(roll);
-            waiters.into_iter().for_each(Waker::wake);
+            waiters.wake_all();
         }
     }
 }

@@ -9,7 +9,7 @@ use super::state::{HAS_CALLBACKS, Header, PINNED, SEALED, SETTLED, WATCHED};
 use crate::hooks::ErrorHandler;
 use crate::sync::atomic::Ordering::Release;
 use crate::sync::back_off;
-use crate::{Failure, host};
+use crate::{Failure, host, sys};
 
 /// Hears of many cells, each by a number, and so needs no waker made for each.
 pub(crate) trait Listener: Send + Sync {
@@ -30,6 +30,22 @@ pub(crate) enum Watcher {
     Unread(ErrorHandler, Failure),
 }
 
+impl Watcher {
+    /// Whether it is to hear that the cell has settled, and is quick about that.
+    pub(super) fn waits(&self) -> bool {
+        matches!(self, Self::Waiter(_) | Self::Poller(_) | Self::Listener(..))
+    }
+
+    pub(super) fn tell(self) {
+        match self {
+            Self::Waiter(waker) | Self::Poller(waker) | Self::Sleeper(waker) => waker.wake(),
+            Self::Listener(listener, number) => listener.hear(number),
+            Self::Callback(callback) => callback(),
+            Self::Unread(handler, failure) => handler.report(&failure, None),
+        }
+    }
+}
+
 /// Boxed, so that the many cells that nobody watches spend one word on it.
 #[derive(Default)]
 pub(super) struct Watchers(Option<Box<List>>);
@@ -38,15 +54,23 @@ type List = SmallVec<[Watcher; 1]>;
 
 impl Watchers {
     fn add(&mut self, watcher: Watcher) {
-        self.0.get_or_insert_default().push(watcher);
+        let list = self.0.get_or_insert_with(|| {
+            sys::secure_memory(size_of::<List>());
+            Box::default()
+        });
+        sys::insist(|| list.try_reserve(1).is_ok());
+        list.push(watcher);
     }
 
     /// They are returned so that they drop outside the lock.
     fn take_if(&mut self, mut wanted: impl FnMut(&Watcher) -> bool) -> List {
-        let Some(list) = &mut self.0 else { return List::new() };
+        let Some(list) = self.0.as_mut().filter(|list| list.iter().any(&mut wanted)) else {
+            return List::new();
+        };
         if list.iter().all(&mut wanted) {
             return self.0.take().map_or_else(List::new, |list| *list);
         }
+        sys::secure_headroom();
         let taken;
         (taken, **list) = list.drain(..).partition(wanted);
         taken
@@ -62,6 +86,10 @@ impl Header {
 
     pub(super) fn take_watchers(&self, wanted: impl FnMut(&Watcher) -> bool) -> List {
         self.with_watchers(|watchers| watchers.take_if(wanted))
+    }
+
+    pub(super) fn tell_watchers(&self, wanted: fn(&Watcher) -> bool, errors: &ErrorHandler) {
+        self.take_watchers(wanted).into_iter().for_each(|watcher| errors.guard(|| watcher.tell()));
     }
 
     /// Adds a watcher, or gives it back if the cell has settled.
@@ -102,11 +130,8 @@ impl Header {
     }
 
     pub(crate) fn wake_sleepers(&self) {
-        for watcher in self.take_watchers(|watcher| matches!(watcher, Watcher::Sleeper(_))) {
-            if let Watcher::Sleeper(waker) = watcher {
-                waker.wake();
-            }
-        }
+        let sleepers = self.take_watchers(|watcher| matches!(watcher, Watcher::Sleeper(_)));
+        sleepers.into_iter().for_each(Watcher::tell);
     }
 
     pub(crate) fn report_if_unread(&self, handler: ErrorHandler, failure: Failure) {
@@ -161,6 +186,16 @@ mod tests {
             assert_eq!(held_up, Some(true));
         });
         assert_eq!(cell.with_pool(|_| ()), None);
+    }
+
+    #[test]
+    fn a_cell_settles_in_one_step_only_with_a_handle_and_no_pin() {
+        let cell = cell();
+        assert!(cell.clone().settle_quietly().is_err());
+        // SAFETY: the cell is new, and that is its output.
+        let handle = unsafe { cell.new_handle::<()>() };
+        assert_eq!(cell.with_pool(|_| cell.clone().settle_quietly().is_ok()), Some(false));
+        assert!(cell.is_quiet() && cell.settle_quietly().is_ok() && handle.cell().is_settled());
     }
 
     #[test]

@@ -162,17 +162,12 @@ impl TimerHeap {
         self.earliest_distant.take_if(|_| self.ordered == self.entries.len());
     }
 
-    pub(crate) fn peek_due(&mut self, now: u64) -> Option<&CellRef> {
+    pub(crate) fn pop_due(&mut self, now: u64) -> Option<CellRef> {
+        self.close_gap();
         if self.earliest_distant.is_some_and(|due| due <= now) {
             self.order(usize::MAX);
         }
-        (self.first_due()? <= now).then(|| &self.entries[0].cell)
-    }
-
-    pub(crate) fn pop_due(&mut self, now: u64) -> Option<CellRef> {
-        self.close_gap();
-        self.peek_due(now)?;
-        Some(self.remove_at(0))
+        (self.first_due()? <= now).then(|| self.remove_at(0))
     }
 
     /// Takes out a timer that is in this heap.
@@ -292,6 +287,26 @@ mod tests {
         CellRef::new(Repeated(|| ()), kind, timing, (), std::ptr::null()).unwrap()
     }
 
+    fn is_in_order(heap: &TimerHeap) -> bool {
+        let entries = &heap.entries[..heap.ordered];
+        (1..entries.len()).all(|index| !entries[index].precedes(&entries[(index - 1) / ARITY]))
+    }
+
+    #[test]
+    fn a_timer_that_sinks_trades_places_only_with_its_own_children() {
+        // Entry 17 is the first child of entry 2. The last child of entry 16 is due before both.
+        let due = |index| match index {
+            2 | 17..=24 => 50,
+            137.. => 99,
+            _ => 1,
+        };
+        let mut heap = TimerHeap::default();
+        let cells = Vec::from_iter((0..140).map(|index| timer(Kind::OneShot, due(index), index)));
+        cells.iter().for_each(|cell| heap.push(cell.clone(), 0));
+        heap.remove(&cells[17]);
+        assert!(is_in_order(&heap));
+    }
+
     #[test]
     fn it_agrees_with_a_sorted_map_under_pushes_removals_and_ties() {
         let (mut heap, mut model) = (TimerHeap::default(), BTreeMap::new());
@@ -315,6 +330,7 @@ mod tests {
             }
             assert_eq!(heap.len(), model.len());
             if step % 999 == 0 {
+                assert!(is_in_order(&heap));
                 assert_eq!(heap.cells().count(), model.len());
             }
             if step == 15_000 {

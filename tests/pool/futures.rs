@@ -136,3 +136,15 @@ fn a_result_gets_its_alignment() {
         );
     }
 }
+
+#[test]
+fn a_waiter_is_woken_before_a_callback_that_was_added_earlier_runs() {
+    let (pool, gate, woken) = (pool(Config::fixed(1)), Gate::default(), Counter::default());
+    let (future, log) = (pool.wait_at(&gate).unwrap(), Log::default());
+    let (seen, wakes) = (log.clone(), woken.clone());
+    future.on_settled(move || seen.add(wakes.get()));
+    future.notify_when_settled(woken.waker());
+    gate.open();
+    pool.idle();
+    assert_eq!(log.get(), ["1"]);
+}

@@ -215,3 +215,25 @@ fn timing_hooks_and_the_alarm_each_see_a_queued_task_whichever_others_are_on() {
         assert_eq!((runs, hooked.get()), (timing.then_some(1), hooks.into()));
     }
 }
+
+#[test]
+fn what_a_thread_did_between_two_pools_does_not_count_toward_the_advice() {
+    let (sender, threads) = std::sync::mpsc::channel::<oxpool::PoolThread>();
+    let config = Config::fixed(1).timing(true).thread_factory(move |thread| {
+        sender.send(thread).unwrap();
+        Ok(Box::new(()))
+    });
+    std::thread::spawn(move || {
+        for thread in threads {
+            thread.run();
+            let start = std::time::Instant::now();
+            while start.elapsed() < 20 * MS {}
+        }
+    });
+    for _ in 0..2 {
+        let pool = pool(config.clone());
+        pool.execute(|| oxpool::sleep(20 * MS).unwrap()).unwrap();
+        let advice = pool.idle().timing.unwrap().recommended_workers.unwrap();
+        assert!(advice > 3 * oxpool::cpu_count(), "{advice}");
+    }
+}

@@ -168,3 +168,39 @@ fn waiting_for_the_fork_of_another_pool_does_not_run_it() {
     gate.open();
     assert_eq!(waiter.wait().flatten(), forker.unwrap().wait());
 }
+
+#[test]
+fn a_join_in_a_fork_that_has_failed_shares_the_stop_request_of_its_task() {
+    let (pool, gate, log) = (pool(Config::fixed(1)), Gate::default(), Log::default());
+    let (own, inner, held, seen) = (pool.handle(), pool.handle(), gate.clone(), log.clone());
+    let fork = move || {
+        oxpool::fail_current(Failure::new("early"));
+        held.pass();
+        seen.add(inner.join(oxpool::stop_requested, || ()).unwrap().0);
+    };
+    let task = pool.submit(move || failure_of(own.fork(fork).unwrap().wait())).unwrap();
+    gate.await_arrivals(1);
+    assert!(!task.cancel());
+    gate.open();
+    assert_eq!((task.wait().unwrap(), log.get()), ("early".into(), vec!["true".into()]));
+}
+
+#[test]
+fn a_callback_that_waits_for_a_fork_does_not_run_it() {
+    let (pool, gate) = (pool(Config::fixed(1)), Gate::default());
+    let ((sender, receiver), own, held) = (std::sync::mpsc::channel(), pool.handle(), gate.clone());
+    let forker = pool.submit(move || {
+        sender.send(own.fork(|| thread::current().id()).unwrap()).unwrap();
+        held.pass();
+        thread::current().id()
+    });
+    let (fork, mut ran_on) = (receiver.recv().unwrap(), None);
+    pool.execute(|| ()).unwrap();
+    pool.cancel_oldest_with(|_| {
+        let poll = fork.wait_settled(MS);
+        gate.open();
+        ran_on = Some((poll, fork.wait()));
+    })
+    .unwrap();
+    assert_eq!(ran_on, Some((Err(Error::TimedOut), forker.unwrap().wait())));
+}

@@ -142,3 +142,13 @@ fn the_largest_size_counts_a_worker_whose_thread_starts_after_another_has_left()
     late.open();
     assert_eq!(pool.terminate().largest_workers, 2);
 }
+
+#[test]
+fn prestart_starts_no_more_than_core_workers_that_leave_as_fast_as_they_come() {
+    let config = Config::fixed(3).keep_alive(MS / 1000).core_timeout(true);
+    let pool = pool(config.thread_factory(|thread| {
+        std::thread::spawn(|| thread.run()).join().unwrap();
+        Ok(Box::new(()))
+    }));
+    assert_eq!(pool.prestart(), Ok(3));
+}

@@ -41,9 +41,13 @@ impl Watchdog {
     pub fn naming(test: String, pool: Option<PoolHandle>) -> Self {
         let (alive, ended) = mpsc::channel();
         thread::spawn(move || {
-            if ended.recv_timeout(patience()) == Err(mpsc::RecvTimeoutError::Timeout) {
+            let silence =
+                std::iter::repeat_with(|| ended.recv_timeout(patience())).find_map(Result::err);
+            if silence == Some(mpsc::RecvTimeoutError::Timeout) {
                 let _ = writeln!(std::io::stderr(), "{test} hangs");
-                let _ = writeln!(std::io::stderr(), "{pool:?}");
+                // The pool's lock may be what hangs.
+                thread::spawn(move || writeln!(std::io::stderr(), "{pool:?}"));
+                thread::sleep(Duration::from_secs(1));
                 std::process::abort();
             }
         });
@@ -78,6 +82,11 @@ impl Drop for Pool {
 }
 
 impl Pool {
+    /// Has the watchdog start counting anew.
+    pub fn note_progress(&self) {
+        self.1.0.send(()).unwrap();
+    }
+
     pub fn now(&self) -> Stats {
         self.stats().unwrap()
     }

@@ -44,7 +44,7 @@ impl Completions {
 
     fn push(&self, future: &Bound<'_, PyAny>) -> PyResult<()> {
         let item = Pooled(must_be_pooled(future)?.clone().unbind());
-        support::finish(future.py(), self.0.push(item))
+        support::finish(future.py(), self.0.push(item).map_err(Into::into))
     }
 
     /// The next future to finish, or None after the timeout.

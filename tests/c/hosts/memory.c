@@ -176,6 +176,162 @@ TEST_NO_MEMORY(timers_fire, by_near_timer, PLAIN, false)
 TEST_NO_MEMORY(timers_with_options_fire, by_near_timer, KEYS | PRIORITIES, false)
 TEST_NO_MEMORY(timers_are_cancelled, by_schedule, PLAIN, true)
 
+/* Leaves nothing but the reserve, for as long as the test's process lasts. */
+static void use_up_memory(void) {
+    limit_address_space(1 << 20);
+    hoard();
+}
+
+static uint32_t choose_abort(void *context, const oxpool_task_info_t *task,
+                             const oxpool_stats_t *stats) {
+    (void)context, (void)task, (void)stats;
+    return OXPOOL_POLICY_ABORT;
+}
+
+TEST(with_no_memory_whatever_would_need_some_is_refused) {
+    mallopt(M_ARENA_MAX, 1);
+    counter_t gate = {0}, calls = {0};
+    probe_t held = {.gate = &gate}, batched = {0};
+    oxpool_t *pool = create(oxpool_config_fixed(1)), *view;
+    oxpool_config_t *config = oxpool_config_fixed(1);
+    oxpool_task_options_t *options = oxpool_task_options_new();
+    oxpool_future_t *future = submit_probe(pool, &held);
+    oxpool_completion_queue_t *queue, *other_queue;
+    CHECK_OK(oxpool_completion_queue_new(NULL, &queue));
+    pass_gate(&held.runs);
+    use_up_memory();
+
+    CHECK(!oxpool_config_fixed(1) && !oxpool_config_copy(config));
+    CHECK(!oxpool_task_options_new() && !oxpool_task_options_copy(options));
+    const oxpool_call_t call = {probe_call, &batched, probe_done};
+    const oxpool_t *pools[] = {pool};
+    oxpool_result_t result;
+    char *text;
+    int fd;
+    const oxpool_status_t statuses[] = {
+        oxpool_config_set_name(config, "a name"),
+        oxpool_config_set_on_worker_start(config, bump, &calls, bump),
+        oxpool_config_set_on_terminated(config, bump, &calls, bump),
+        oxpool_config_set_rejection_handler(config, choose_abort, &calls, bump),
+        oxpool_task_options_set_key_bytes(options, "a key", 5),
+        oxpool_with_options(pool, options, &view),
+        oxpool_group_new(pool, &view),
+        oxpool_set_rejection_handler(pool, choose_abort, &calls, bump, 0),
+        oxpool_notify_when_room(pool, bump, &calls, bump),
+        oxpool_name(pool, &text),
+        oxpool_prometheus_text(pools, 1, &text),
+        oxpool_future_on_settled(future, bump, &calls),
+        oxpool_completion_queue_new(NULL, &other_queue),
+        oxpool_completion_queue_fd(queue, &fd),
+        oxpool_completion_queue_push(queue, future, NULL),
+        oxpool_run_all(pool, &call, 1, OXPOOL_FOREVER, &result),
+    };
+    for (size_t i = 0; i < sizeof statuses / sizeof *statuses; i++)
+        if (statuses[i] != OXPOOL_NO_MEMORY) fail_test(__FILE__, __LINE__, "call %zu", i);
+    CHECK_EQ(count_of(&calls), 0);
+    CHECK_ENDED(batched, 0, OXPOOL_CANCELLED);
+    CHECK_INVALID(oxpool_wait_idle(pool, -1), "timeout");
+    bump(&gate);
+    CHECK_OK(finish(future));
+    oxpool_destroy(pool);
+}
+
+/* Each of these has the pool accept something that needs memory only later, when there is none. */
+static struct {
+    oxpool_t *pool;
+    counter_t gate, arrived, calls;
+    probe_t probe;
+} later;
+
+static void start(oxpool_config_t *config) {
+    mallopt(M_ARENA_MAX, 1);
+    later.pool = create(config);
+    occupy_worker(later.pool, &later.gate);
+}
+
+static void go_on_without_memory(int calls) {
+    use_up_memory();
+    bump(&later.gate);
+    AWAIT(count_of(&later.calls) >= calls);
+    oxpool_destroy(later.pool);
+}
+
+TEST(with_no_memory_a_worker_falls_asleep_for_the_first_time) {
+    start(oxpool_config_fixed(1));
+    CHECK_OK(oxpool_set_keep_alive(later.pool, OXPOOL_MS(1)));
+    CHECK_OK(oxpool_set_core_timeout(later.pool, true));
+    use_up_memory();
+    bump(&later.gate);
+    AWAIT(stats_of(later.pool).workers == 0);
+}
+
+TEST(with_no_memory_callbacks_and_completions_are_told) {
+    oxpool_completion_queue_t *queue;
+    start(oxpool_config_fixed(1));
+    CHECK_OK(oxpool_completion_queue_new(NULL, &queue));
+    oxpool_future_t *future = submit_probe(later.pool, &later.probe);
+    for (int i = 0; i < 3; i++) CHECK_OK(oxpool_future_on_settled(future, bump, &later.calls));
+    CHECK_OK(oxpool_completion_queue_push(queue, future, NULL));
+    go_on_without_memory(3);
+    CHECK_OK(oxpool_completion_queue_pop(queue, 0, &future, NULL));
+}
+
+static void meet(void *unused) {
+    (void)unused;
+    bump(&later.arrived);
+    AWAIT(count_of(&later.arrived) == 2);
+    bump(&later.calls);
+}
+
+static void join_two_that_meet(void *unused) {
+    CHECK_OK(oxpool_join(later.pool, meet, unused, meet, unused));
+}
+
+TEST(with_no_memory_a_side_of_a_join_is_stolen) {
+    start(oxpool_config_fixed(2));
+    occupy_worker(later.pool, &later.gate);
+    CHECK_OK(oxpool_execute(later.pool, join_two_that_meet, NULL, NULL));
+    go_on_without_memory(2);
+}
+
+static void *wait_for_future(void *future) {
+    CHECK_OK(finish(*(oxpool_future_t **)future));
+    bump(&later.calls);
+    return NULL;
+}
+
+TEST(with_no_memory_a_worker_runs_the_task_that_it_waits_for) {
+    oxpool_future_t *waiter, *awaited;
+    start(oxpool_config_fixed(1));
+    CHECK_OK(oxpool_submit(later.pool, wait_for_future, &awaited, NULL, &waiter));
+    awaited = submit_probe(later.pool, &later.probe);
+    go_on_without_memory(1);
+}
+
+static void note_stuck(void *calls, const oxpool_stuck_task_t *stuck) {
+    if (stuck->task.arg == calls) bump(calls);
+}
+
+TEST(with_no_memory_tasks_are_timed_and_watched) {
+    oxpool_config_t *config = oxpool_config_fixed(1);
+    CHECK_OK(oxpool_config_set_timing(config, true));
+    CHECK_OK(oxpool_config_set_on_stuck(config, OXPOOL_MS(3), note_stuck, &later.calls, NULL));
+    start(config);
+    CHECK_OK(oxpool_execute(later.pool, pass_gate, &later.calls, NULL));
+    go_on_without_memory(1);
+}
+
+TEST(with_no_memory_a_periodic_timer_goes_on) {
+    start(oxpool_config_fixed(1));
+    CHECK_OK(oxpool_schedule_with_fixed_delay(later.pool, 0, OXPOOL_MS(1), bump, &later.calls, NULL,
+                                              NULL));
+    /* These fill the list to which it returns. */
+    for (int i = 0; i < 64; i++) CHECK_OK(by_schedule(later.pool, &later.probe));
+    use_up_memory();
+    bump(&later.gate);
+    AWAIT(count_of(&later.calls) >= 3);
+}
+
 static void survive_a_thread_limit(void (*impose)(bool)) {
     counter_t gate = {0};
     probe_t refused = {0}, queued = {0};

@@ -77,6 +77,17 @@ static void fork_the_process(void *unused) {
     CHECK_EQ(in_child(fork_a_task), 0);
 }
 
+static void submit_to_the_group(void) {
+    CHECK_EQ(oxpool_execute(pool, probe_task, &held, NULL), OXPOOL_WRONG_PROCESS);
+}
+
+TEST(a_forked_child_does_not_look_into_a_group) {
+    oxpool_t *owner = create(oxpool_config_fixed(1));
+    CHECK_OK(oxpool_group_new(owner, &pool));
+    CHECK_OK(oxpool_group_cancel(pool, NULL));
+    CHECK_EQ(in_child(submit_to_the_group), 0);
+}
+
 TEST(a_child_that_a_task_forked_cannot_fork_tasks) {
     pool = create(oxpool_config_fixed(1));
     run_on(pool, fork_the_process, NULL);
