@@ -74,7 +74,9 @@ fn sum_batch(pool: &PoolHandle, form: &str, count: usize) -> Result<usize, oxpoo
         "fork" => pool.submit(move || (0..count).map(|_| own.fork(call)?.wait()).sum())?.wait()?,
         _ => {
             let queue = CompletionQueue::new();
-            (0..count).try_for_each(|_| queue.push(pool.submit(call)?))?;
+            for _ in 0..count {
+                queue.push(pool.submit(call)?)?;
+            }
             (0..count).map(|_| TaskFuture::wait(queue.pop(FOREVER)?)).sum()
         }
     }
