@@ -177,6 +177,7 @@ impl Ticket {
             progress.phase = Phase::Running;
             progress.first.take()
         };
+        sys::secure_headroom();
         engine.thread_settings.apply();
         if engine.hooks.thread_factory.is_none() {
             engine.claim_this_thread();

@@ -1,4 +1,5 @@
 /* What the pool allocates, and what it does when the system has no more. */
+#include <glob.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -105,6 +106,24 @@ static oxpool_status_t by_near_timer(oxpool_t *pool, probe_t *probe) {
     return oxpool_schedule(pool, due - now_ns(), probe_call, probe, count_end, NULL);
 }
 
+static int threads_awake(void) {
+    glob_t threads;
+    int awake = 0;
+    CHECK_EQ(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        char state;
+        FILE *stat = fopen(threads.gl_pathv[i], "r");
+        CHECK(stat && fscanf(stat, "%*d %*s %c", &state) == 1);
+        fclose(stat);
+        awake += state != 'S';
+    }
+    globfree(&threads);
+    return awake;
+}
+
+/* Rust's standard library allocates on a new thread before the pool can check that it may. */
+static void await_started_threads(void) { AWAIT(threads_awake() == 1); }
+
 /* Takes whatever malloc has left, and returns it as a list. */
 static void **hoard(void) {
     void **list = NULL;
@@ -138,6 +157,7 @@ static void run_out_of_memory(oxpool_status_t (*offer)(oxpool_t *, probe_t *), i
     CHECK_OK(offer(pool, &probe));
 
     int accepted = 1;
+    await_started_threads();
     limit_address_space(8 << 20);
     while (offer(views[accepted % VIEWS], &probe) == OXPOOL_OK) accepted++;
     void **hoarded = hoard();
@@ -178,6 +198,7 @@ TEST_NO_MEMORY(timers_are_cancelled, by_schedule, PLAIN, true)
 
 /* Leaves nothing but the reserve, for as long as the test's process lasts. */
 static void use_up_memory(void) {
+    await_started_threads();
     limit_address_space(1 << 20);
     hoard();
 }
