@@ -74,7 +74,7 @@
 #define OXPOOL_POLICY_DISCARD_OLDEST 3
 
 /**
- * The submitter waits for room. One of the pool's own threads runs the task instead.
+ * The submitter waits for room. If it is one of the pool's own threads, it runs the task itself.
  */
 #define OXPOOL_POLICY_BLOCK 4
 
@@ -373,11 +373,11 @@ typedef bool (*oxpool_thread_factory_fn)(void *context,
                                          struct oxpool_thread_handle_t *handle);
 
 /**
- * Optional. If the submission returned OXPOOL_OK, it is called exactly once, whether the task ran
- * (OXPOOL_OK) or not, and before the task's future settles. Otherwise it is never called and `arg`
- * is still the caller's. It runs on whichever thread ends the task: a worker, or the one that
- * submits, cancels, evicts or shuts down. A discard, or a cancel that succeeds, calls it before
- * returning.
+ * Optional. If the submission returned OXPOOL_OK, it is called exactly once, before the task's
+ * future settles: with OXPOOL_OK or OXPOOL_FAILED if the task ran, or else with why it did not.
+ * Otherwise it is never called and `arg` is still the caller's. It runs on whichever thread ends
+ * the task: a worker, or the one that submits, cancels, evicts or shuts down. A discard, or a
+ * cancel that succeeds, calls it before returning.
  */
 typedef void (*oxpool_done_fn)(void *arg, oxpool_status_t outcome);
 
@@ -673,7 +673,8 @@ oxpool_status_t oxpool_config_set_thread_name(struct oxpool_config_t *config,
                                               const char *name);
 
 /**
- * Sets each worker's stack. The default is 8 MiB, or the platform's if that is larger.
+ * Sets each worker's stack, to at least 64 KiB. The default is 8 MiB, or the platform's if that is
+ * larger.
  */
 OXPOOL_API
 oxpool_status_t oxpool_config_set_stack_size(struct oxpool_config_t *config,
@@ -1340,7 +1341,9 @@ oxpool_status_t oxpool_completion_queue_fd(const struct oxpool_completion_queue_
 
 /**
  * Makes a view whose tasks and timers, and those of views made from it, are one group. The caller
- * frees it with oxpool_destroy(), which neither waits for its members nor cancels them.
+ * frees it with oxpool_destroy(), which neither waits for its members nor cancels them. Only the
+ * oxpool_group_* calls are about the members alone: oxpool_shutdown(), oxpool_cancel_queued() and
+ * the like act on the whole pool, as through any view.
  */
 OXPOOL_API oxpool_status_t oxpool_group_new(struct oxpool_t *pool, struct oxpool_t **group);
 

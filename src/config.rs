@@ -28,7 +28,8 @@ pub enum Policy {
     /// The oldest queued task ends as discarded, and this one is queued. With nothing queued,
     /// this one is discarded.
     DiscardOldest,
-    /// The submitter waits for room. One of the pool's own workers runs the task instead.
+    /// The submitter waits for room. If it is one of the pool's own threads, it runs the task
+    /// itself.
     Block {
         /// When to give up as rejected; may be [`FOREVER`](crate::FOREVER).
         timeout: Duration,
@@ -88,7 +89,7 @@ pub(crate) struct Limits {
 impl Limits {
     pub(crate) fn check(&self) -> Result<(), Invalid> {
         if self.max == 0 {
-            Err(Invalid(&c"max_workers must be at least 1"))
+            Err(Invalid(&c"max_workers, or the size of a preset, must be at least 1"))
         } else if self.max < self.core {
             Err(Invalid(&c"max_workers must not be below core_workers"))
         } else if self.core_timeout && self.keep_alive.is_zero() {

@@ -85,6 +85,11 @@ impl TaskOptions {
 }
 
 /// Names a sequence of tasks: a number, or bytes or text. Text equals its UTF-8 bytes.
+///
+/// ```
+/// # use oxpool::Key;
+/// assert_eq!([Key::from(7_usize), Key::from("a")], [Key::from(7_i32), Key::from(&b"a"[..])]);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Key {
     /// Computed once, outside the pool's lock.
@@ -112,11 +117,17 @@ impl Hash for Key {
     }
 }
 
-impl From<u64> for Key {
-    fn from(number: u64) -> Self {
-        Self::new(Name::Number(number))
-    }
+macro_rules! keys_from_integers {
+    ($($integer:ty),*) => {$(
+        impl From<$integer> for Key {
+            fn from(number: $integer) -> Self {
+                Self::new(Name::Number(number as u64))
+            }
+        }
+    )*};
 }
+
+keys_from_integers!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 
 impl From<&[u8]> for Key {
     fn from(bytes: &[u8]) -> Self {

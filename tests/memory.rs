@@ -208,7 +208,7 @@ fn unused_keys_levels_and_groups_cost_no_memory() {
     let pool = pool(Config::single());
     let (gate, group) = (pool.occupy(1), pool.group());
     for n in 0..100_000 {
-        let options = TaskOptions::new().key(n / 2).priority(n as i32 % 5000);
+        let options = TaskOptions::new().key(n / 2).priority(n % 5000);
         group.with_options(options).execute(|| ()).unwrap();
     }
     gate.open();
@@ -335,14 +335,14 @@ fn joins_and_scopes_go_on_when_their_deque_cannot_grow() {
     let (pool, ran) = (pool(Config::fixed(1)), Counter::default());
     let sum = pool.scope(|scope| {
         // Twice this ring is more than the reserve.
-        (0..(1 << 16) - 10).for_each(|_| scope.fork(|_| _ = ran.add()));
-        with_budget(0, || {
-            (0..100).for_each(|_| scope.fork(|_| _ = ran.add()));
+        (0..1 << 16).for_each(|_| scope.fork(|_| _ = ran.add()));
+        with_budget(100_000, || {
             let refused = pool.fork(|| ()).err().map(Error::from);
+            (0..100).for_each(|_| scope.fork(|_| _ = ran.add()));
             (depth(50), pool.map_reduce(0..100, || 0, |n| n, |a, b| a + b), refused)
         })
     });
-    assert_eq!((sum, ran.get()), (Ok((50, Ok(4950), Some(Error::NoMemory))), (1 << 16) + 90));
+    assert_eq!((sum, ran.get()), (Ok((50, Ok(4950), Some(Error::NoMemory))), (1 << 16) + 100));
 }
 
 #[test]
@@ -351,10 +351,40 @@ fn a_cancel_that_cannot_list_its_tasks_changes_nothing() {
     let pool = pool(Config::fixed(1));
     let (gate, group) = (pool.occupy(1), pool.group());
     let view = group.with_options(TaskOptions::new().priority(1));
+    (0..10_000).for_each(|_| drop(pool.schedule(HOUR, || ()).unwrap()));
+    let cancels = with_budget(0, || [pool.cancel_queued(), pool.cancel_timers()]);
+    assert_eq!(cancels, [Ok(0), Err(Error::NoMemory)]);
     (0..70_000).for_each(|_| view.execute(|| ()).unwrap());
-    let cancels = with_budget(0, || [group.cancel(), pool.cancel_queued(), pool.cancel_timers()]);
-    assert_eq!(cancels, [(); 3].map(|()| Err(Error::NoMemory)));
+    let cancels = with_budget(0, || [group.cancel(), pool.cancel_queued()]);
+    assert_eq!(cancels, [(); 2].map(|()| Err(Error::NoMemory)));
     view.execute(|| ()).unwrap();
-    assert_eq!(with_budget(0, || pool.shutdown_now()), Ok(70_001));
+    assert_eq!(with_budget(0, || pool.shutdown_now()), Ok(80_001));
     gate.open();
+}
+
+#[test]
+fn a_completion_queue_that_cannot_grow_gives_the_future_back() {
+    let _turn = baseline();
+    let pool = pool(Config::single());
+    let gate = pool.occupy(1);
+    for budget in (0..40_000).step_by(500) {
+        let queue = oxpool::CompletionQueue::new();
+        let mut futures = Vec::from_iter((0..1000).map(|_| pool.submit(|| ()).unwrap()));
+        let refused =
+            with_budget(budget, || futures.drain(..).find_map(|future| queue.push(future).err()));
+        assert!(refused.is_some_and(|refused| refused.task.cancel()));
+        pool.cancel_queued().unwrap();
+    }
+    gate.open();
+}
+
+#[test]
+fn metrics_are_refused_unless_there_is_memory_for_all_their_text() {
+    let _turn = baseline();
+    for name in ["a".into(), "\"".repeat(2000)] {
+        let pool = pool(Config::single().timing(true).name(name));
+        let render = |budget| with_budget(budget, || oxpool::prometheus_text(&[&pool]));
+        let outcomes = Vec::from_iter((8..23).map(|power| render(1 << power).err()));
+        assert_eq!((&outcomes[0], &outcomes[14]), (&Some(Error::NoMemory), &None));
+    }
 }

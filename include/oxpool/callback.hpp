@@ -11,7 +11,7 @@
 
 namespace oxpool {
 
-using statistics = oxpool_stats_t;
+using stats = oxpool_stats_t;
 using task_info = oxpool_task_info_t;
 using stuck_task = oxpool_stuck_task_t;
 
@@ -60,7 +60,7 @@ template <class F, class... Args> void call_back(void *callable, Args... args) n
 }
 
 template <class F>
-uint32_t choose_policy(void *handler, const task_info *task, const statistics *stats) noexcept {
+uint32_t choose_policy(void *handler, const task_info *task, const oxpool::stats *stats) noexcept {
     policy chosen = policy::abort;
     guard([&] { chosen = (*static_cast<F *>(handler))(*task, *stats); });
     return static_cast<uint32_t>(chosen);

@@ -80,11 +80,9 @@ public:
     config &growth(oxpool::growth order) {
         return set(oxpool_config_set_growth, static_cast<uint32_t>(order));
     }
-    config &rejection(policy choice) {
+    config &rejection(policy choice, duration block_timeout = forever) {
+        set(oxpool_config_set_block_timeout, block_timeout.as_timeout());
         return set(oxpool_config_set_rejection, static_cast<uint32_t>(choice));
-    }
-    config &block_timeout(duration time) {
-        return set(oxpool_config_set_block_timeout, time.as_timeout());
     }
 
     config &catch_up(oxpool::catch_up rule) {
@@ -142,8 +140,9 @@ public:
         oxpool_stuck_fn call = detail::call_back<F, const stuck_task *>;
         return set_callable(std::move(alarm), oxpool_config_set_on_stuck, threshold.nanos(), call);
     }
-    // policy(const task_info &, const statistics &)
-    template <class F> config &rejection_handler(F handler) {
+    // policy(const task_info &, const stats &)
+    template <class F> config &rejection_handler(F handler, duration block_timeout = forever) {
+        set(oxpool_config_set_block_timeout, block_timeout.as_timeout());
         return set_callable(std::move(handler), oxpool_config_set_rejection_handler,
                             detail::choose_policy<F>);
     }

@@ -10,7 +10,7 @@ namespace oxpool {
 inline bool stop_requested() noexcept { return oxpool_stop_requested(); }
 
 // False if a stop request cut it short.
-inline bool sleep_for(duration time) noexcept {
+inline bool sleep(duration time) noexcept {
     return oxpool_sleep(time.as_timeout()) == OXPOOL_OK;
 }
 

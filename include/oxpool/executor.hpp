@@ -38,6 +38,8 @@ public:
 
     // As execute(), for a copy of the callable, and returns the status instead of throwing it.
     template <class F> [[nodiscard]] oxpool_status_t try_execute(const F &task) const {
+        static_assert(std::is_copy_constructible_v<std::decay_t<F>>,
+                      "for a move-only callable, call execute() and catch refused<F>");
         return execute_or(task, [](oxpool_status_t, auto &) {});
     }
 
@@ -126,9 +128,14 @@ public:
     }
 
     // Combines `map(index)` for each index with `reduce(T, T)`, which must be associative and gets
-    // its arguments in index order. An empty range gives `identity`.
-    template <class T, class Map, class Reduce>
-    T map_reduce(size_t begin, size_t end, T identity, const Map &map, const Reduce &reduce) const {
+    // its arguments in index order. An empty range gives the `given` identity. T is what `reduce`
+    // returns, so that an identity of 0 does not round a sum of doubles.
+    template <class Identity, class Map, class Reduce,
+              class T = std::decay_t<std::invoke_result_t<
+                  const Reduce &, Identity, std::invoke_result_t<const Map &, size_t>>>>
+    T map_reduce(size_t begin, size_t end, Identity given, const Map &map,
+                 const Reduce &reduce) const {
+        T identity(std::move(given));
         using work = detail::reduction<T, Map, Reduce>;
         work all{identity, map, reduce};
         std::unique_ptr<T> value(static_cast<T *>(

@@ -32,7 +32,7 @@ public:
     // and no larger than a pointer, and a reference to any other.
     decltype(auto) value() const {
         [[maybe_unused]] void *packed =
-            detail::output_of<void *>(oxpool_future_wait, future_.get(), OXPOOL_FOREVER);
+            detail::output_of<void *>(oxpool_future_wait, handle(), OXPOOL_FOREVER);
         if constexpr (detail::fits_in_pointer<T>()) return detail::unpack<T>(packed);
         else return result_->value.borrow();
     }
@@ -40,7 +40,7 @@ public:
     // These wait until the task has ended in whichever way, and leave its exception unread.
     void wait() const { (void)wait_for(forever); }
     [[nodiscard]] bool wait_for(duration timeout) const {
-        return detail::in_time(oxpool_future_wait_settled(future_.get(), timeout.as_timeout()));
+        return detail::in_time(oxpool_future_wait_settled(handle(), timeout.as_timeout()));
     }
 
     // True if the task had not started. A running one gets a stop request instead.
@@ -51,7 +51,7 @@ public:
     // Until a timer's next run is due.
     std::chrono::nanoseconds time_left() const {
         return std::chrono::nanoseconds(
-            detail::output_of<int64_t>(oxpool_future_time_left, future_.get()));
+            detail::output_of<int64_t>(oxpool_future_time_left, handle()));
     }
 
     // Calls `callback()` on the thread that ends the task, or here and now if it has ended. It
@@ -63,7 +63,7 @@ public:
             detail::bare_task<F, false>::run(callable);
             detail::destroy<F>(callable);
         };
-        detail::check(oxpool_future_on_settled(future_.get(), run_and_destroy, context.get()));
+        detail::check(oxpool_future_on_settled(handle(), run_and_destroy, context.get()));
         (void)context.release();
     }
 
@@ -73,8 +73,15 @@ private:
     friend class executor;
     template <class, class> friend class completion_queue;
 
-    future(oxpool_future_t *handle, detail::result_share<T> result) noexcept
-        : result_(std::move(result)), future_(handle) {}
+    future(oxpool_future_t *native, detail::result_share<T> result) noexcept
+        : result_(std::move(result)), future_(native) {}
+
+    oxpool_future_t *handle() const {
+        if (!valid())
+            throw error(OXPOOL_INVALID_ARGUMENT,
+                        "the future is empty: get() has taken its result, or it was moved from");
+        return future_.get();
+    }
 
     // Null if the result travels in the C future.
     detail::result_share<T> result_;

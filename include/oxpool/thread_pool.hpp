@@ -20,8 +20,9 @@ public:
     explicit thread_pool(const config &options)
         : executor(detail::output_of<oxpool_t *>(oxpool_create, options.native_handle())) {}
 
-    statistics stats() const {
-        return detail::output_of<statistics>(oxpool_stats, native_handle(), sizeof(statistics));
+    oxpool::stats stats() const {
+        using snapshot = oxpool::stats;
+        return detail::output_of<snapshot>(oxpool_stats, native_handle(), sizeof(snapshot));
     }
     std::string name() const { return detail::text_of(oxpool_name, native_handle()); }
     bool is_own_thread() const noexcept { return oxpool_is_own_thread(native_handle()); }

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _native
 from ._errors import ErrorHandler, Function, log_failure, log_stuck
+from ._options import check_block_timeout
 
 # Weak references in a plain set, which can be copied while other threads change it.
 _crews: set["weakref.ref[Crew]"] = set()
@@ -33,6 +34,7 @@ class Crew:
             self.options["cpu_affinity"] = list(self.options["cpu_affinity"])
         if options.get("on_stuck") is not None and options.get("stuck_after") is None:
             raise ValueError("on_stuck needs stuck_after")
+        check_block_timeout(options.get("rejection"), options.get("block_timeout"))
         self.error_handler: ErrorHandler = self._hook_or("error_handler", log_failure)
         self.rejection_handler: Any = options.get("rejection")
         self.at_exit: str = options.get("at_exit", "drain")

@@ -100,3 +100,8 @@ class TaskOptions(TypedDict, total=False):
     expires_after: Time | None
     rejection: Policy
     block_timeout: Time | None
+
+
+def check_block_timeout(rejection: object, block_timeout: object) -> None:
+    if block_timeout is not None and rejection != "block" and not callable(rejection):
+        raise ValueError('block_timeout needs rejection="block"')

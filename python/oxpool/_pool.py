@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import _native
 from ._crew import Crew, Owner
 from ._future import Future
-from ._options import Options, Rejection, Time
+from ._options import Options, Rejection, Time, check_block_timeout
 from ._stats import Stats
 from ._stdlib_views import StdlibViews
 from ._submitting import Submitting, asyncio_support
@@ -53,6 +53,7 @@ class Pool(Submitting, StdlibViews):
 
     def set_rejection(self, rejection: Rejection, block_timeout: Time | None = None) -> None:
         """Replace the policy or handler, also for submitters that are blocked now."""
+        check_block_timeout(rejection, block_timeout)
         crew = self._oxpool_crew
         if callable(rejection):
             # The core may call it at once. It stays unused if the change fails.
@@ -63,6 +64,10 @@ class Pool(Submitting, StdlibViews):
     def cancel_queued(self) -> int:
         """Cancel the queued tasks and do nothing else. Returns how many."""
         return self._oxpool_open().cancel_queued()
+
+    def cancel_timers(self) -> int:
+        """Cancel the timers that wait for a run, and do nothing else. Returns how many."""
+        return self._oxpool_open().cancel_timers()
 
     def wait_idle(self, timeout: Time | None = None) -> bool:
         """Wait until every accepted task has ended, timers that are not due aside.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from . import _errors, _mapping, _native
 from ._crew import Crew
 from ._future import Future
-from ._options import TaskOptions, Time
+from ._options import TaskOptions, Time, check_block_timeout
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -148,13 +148,12 @@ _VERDICTS = (
 
 
 class PoolView(Submitting):
-    """An Executor made by `with_options`. Shutting it down leaves the pool running."""
+    """An Executor made by `with_options`. It keeps no track of its tasks, as a `Group` does."""
 
     __module__ = "oxpool"
 
     def __init__(self, parent: Submitting, options: TaskOptions) -> None:
-        if "block_timeout" in options and options.get("rejection") != "block":
-            raise ValueError('block_timeout needs rejection="block"')
+        check_block_timeout(options.get("rejection"), options.get("block_timeout"))
         self._parent = parent
         self._options = options
         self._oxpool_crew = parent._oxpool_crew
@@ -167,6 +166,12 @@ class PoolView(Submitting):
         if "rejection" in self._options:
             return self._options.get("block_timeout")
         return self._parent._oxpool_block_timeout()
+
+    def shutdown(self, wait: bool = True, cancel_futures: bool = False) -> None:
+        """Do nothing, so that code which is lent a view cannot stop the pool.
+
+        Nor does leaving a `with` block wait. To wait or cancel, use `with view.group()`.
+        """
 
 
 class Group(Submitting):

@@ -21,7 +21,7 @@ pub const OXPOOL_POLICY_CALLER_RUNS: u32 = 1;
 pub const OXPOOL_POLICY_DISCARD: u32 = 2;
 /// The oldest queued task is discarded, and this one is queued. With none queued, this one is.
 pub const OXPOOL_POLICY_DISCARD_OLDEST: u32 = 3;
-/// The submitter waits for room. One of the pool's own threads runs the task instead.
+/// The submitter waits for room. If it is one of the pool's own threads, it runs the task itself.
 pub const OXPOOL_POLICY_BLOCK: u32 = 4;
 
 /// Grow to core, then queue, then grow to max, as Java does. The default.
@@ -294,7 +294,8 @@ pub unsafe extern "C" fn oxpool_config_set_thread_name(
     edit(config, |core| Ok(core.thread_name(name_from(name)?)))
 }
 
-/// Sets each worker's stack. The default is 8 MiB, or the platform's if that is larger.
+/// Sets each worker's stack, to at least 64 KiB. The default is 8 MiB, or the platform's if that is
+/// larger.
 #[unsafe(no_mangle)]
 pub extern "C" fn oxpool_config_set_stack_size(
     config: Option<&mut oxpool_config_t>,

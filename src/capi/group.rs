@@ -21,7 +21,9 @@ fn with_group(group: *const oxpool_t, body: impl FnOnce(Group) -> Checked) -> ox
 }
 
 /// Makes a view whose tasks and timers, and those of views made from it, are one group. The caller
-/// frees it with oxpool_destroy(), which neither waits for its members nor cancels them.
+/// frees it with oxpool_destroy(), which neither waits for its members nor cancels them. Only the
+/// oxpool_group_* calls are about the members alone: oxpool_shutdown(), oxpool_cancel_queued() and
+/// the like act on the whole pool, as through any view.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn oxpool_group_new(
     pool: *mut oxpool_t,

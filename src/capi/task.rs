@@ -15,11 +15,11 @@ pub type oxpool_task_fn = Option<unsafe extern "C" fn(arg: *mut c_void)>;
 /// kept in `arg`.
 pub type oxpool_call_fn = Option<unsafe extern "C" fn(arg: *mut c_void) -> *mut c_void>;
 
-/// Optional. If the submission returned OXPOOL_OK, it is called exactly once, whether the task ran
-/// (OXPOOL_OK) or not, and before the task's future settles. Otherwise it is never called and `arg`
-/// is still the caller's. It runs on whichever thread ends the task: a worker, or the one that
-/// submits, cancels, evicts or shuts down. A discard, or a cancel that succeeds, calls it before
-/// returning.
+/// Optional. If the submission returned OXPOOL_OK, it is called exactly once, before the task's
+/// future settles: with OXPOOL_OK or OXPOOL_FAILED if the task ran, or else with why it did not.
+/// Otherwise it is never called and `arg` is still the caller's. It runs on whichever thread ends
+/// the task: a worker, or the one that submits, cancels, evicts or shuts down. A discard, or a
+/// cancel that succeeds, calls it before returning.
 pub type oxpool_done_fn = Option<unsafe extern "C" fn(arg: *mut c_void, outcome: oxpool_status_t)>;
 
 /// Optional. Called once, on any thread, when the library has no more use for the pointer that it

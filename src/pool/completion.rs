@@ -19,7 +19,8 @@ use crate::{Error, Refused, sys};
 
 /// Hands out futures, from any pools, as they settle. Any number of threads may push and pop.
 ///
-/// An item `F` is a [`TaskFuture`], or anything that holds one, such as a future with a label.
+/// An item `F` is a [`TaskFuture`], a pair of one and any label, or anything else that can lend
+/// one.
 ///
 /// ```
 /// # use oxpool::{CompletionQueue, Config, FOREVER, ThreadPool};
@@ -40,6 +41,12 @@ pub struct CompletionQueue<T, F = TaskFuture<T>> {
     board: Arc<Board>,
     generation: u16,
     output: PhantomData<fn() -> T>,
+}
+
+impl<T, L> Borrow<TaskFuture<T>> for (TaskFuture<T>, L) {
+    fn borrow(&self) -> &TaskFuture<T> {
+        &self.0
+    }
 }
 
 /// The part that settling tasks touch. It holds no user data.
@@ -271,5 +278,17 @@ impl<T, F> Drop for CompletionQueue<T, F> {
 impl<T, F: Borrow<TaskFuture<T>>> fmt::Debug for CompletionQueue<T, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CompletionQueue").field("len", &self.len()).finish()
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_future_has_its_place_among_the_settled_ones_in_advance() {
+        let mut state = BoardState::default();
+        assert!(state.reserve() && state.settled.capacity() > 0);
     }
 }

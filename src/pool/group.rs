@@ -14,7 +14,8 @@ use crate::{Error, sys};
 /// The tasks and timers of one request, say, or of a plugin that must stop before it unloads.
 ///
 /// It is a [`PoolHandle`] whose submissions are members, as are those of handles made from it.
-/// Clones are the same group, and dropping one does nothing.
+/// Clones are the same group, and dropping one does nothing. Only the three methods here are about
+/// the members alone: `shutdown`, `cancel_queued` and the like act on the whole pool.
 ///
 /// ```
 /// # use oxpool::{Config, FOREVER, ThreadPool};

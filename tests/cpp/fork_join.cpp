@@ -44,6 +44,8 @@ TEST(loops_cover_their_range_and_pass_exceptions_on) {
     auto digit = [](size_t i) { return i < 10 ? std::to_string(i) : throw custom_error{2}; };
     CHECK(pool.map_reduce(0, 10, std::string(), digit, std::plus<>()) == "0123456789");
     CHECK(pool.map_reduce(0, 0, std::string("none"), digit, std::plus<>()) == "none");
+    auto half = [](size_t) { return 0.5; };
+    CHECK(pool.map_reduce(0, 1000, 0, half, std::plus<>()) == 500.0);
     CHECK_THROWS_CODE(2, pool.map_reduce(0, 11, std::string(), digit, std::plus<>()));
     CHECK_THROWS_CODE(2, pool.parallel_for(0, 11, digit));
     auto refuse = [](size_t, size_t) -> size_t { throw custom_error{3}; };

@@ -93,7 +93,7 @@ TEST(a_running_task_sees_its_cancellation) {
         thread_pool pool(config::cached());
         stopped = pool.submit([&] {
             bump(&started);
-            return !oxpool::sleep_for(std::chrono::hours::max()) && oxpool::stop_requested();
+            return !oxpool::sleep(std::chrono::hours::max()) && oxpool::stop_requested();
         });
         stopped.on_settled([&] { bump(&callbacks); });
         pass_gate(&started);
@@ -155,4 +155,17 @@ TEST(a_completion_queue_keeps_results_with_their_tags) {
     CHECK(first.tag == "quick" && first.future.get() == 7 && queue.size() == 1);
     CHECK_THROWS_STATUS(OXPOOL_INVALID_ARGUMENT, queue.push({}));
     bump(&gate);
+}
+
+TEST(a_second_get_says_that_the_result_has_been_taken) {
+    thread_pool pool(config::fixed(1));
+    auto future = pool.submit([] { return 1; });
+    CHECK_EQ(future.get(), 1);
+    std::string complaint;
+    try {
+        future.get();
+    } catch (const oxpool::error &error) {
+        complaint = error.what();
+    }
+    CHECK_CONTAINS(complaint.c_str(), "get() has taken");
 }

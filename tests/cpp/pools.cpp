@@ -86,7 +86,7 @@ TEST(a_pool_changes_live_and_moves) {
     CHECK_EQ(pool.prestart(), 1);
     occupy_worker(pool.native_handle(), &gate);
     pool.set_rejection_handler(
-        [](const task_info &, const oxpool::statistics &) { return policy::caller_runs; });
+        [](const task_info &, const oxpool::stats &) { return policy::caller_runs; });
     CHECK(pool.submit([] { return std::this_thread::get_id(); }).get() ==
           std::this_thread::get_id());
     pool.set_rejection(policy::block, 1ms);
@@ -168,4 +168,17 @@ TEST(timing_metrics_the_alarm_and_advice_are_there) {
                    "oxpool_tasks_completed_total{pool=\"db\"} 1\n");
     CHECK_EQ(oxpool::recommended_workers(9ms, 1ms, 4), 40);
     CHECK_CONTAINS(oxpool::version(), OXPOOL_VERSION);
+}
+
+TEST(a_blocked_submitter_gives_up_after_the_timeout_of_its_config) {
+    auto choose_block = [](const task_info &, const oxpool::stats &) { return policy::block; };
+    const std::chrono::milliseconds moment(1);
+    for (const config &options : {config(1, 1, 0).rejection(policy::block, moment),
+                                  config(1, 1, 0).rejection_handler(choose_block, moment)}) {
+        counter_t gate{};
+        thread_pool pool(options);
+        occupy_worker(pool.native_handle(), &gate);
+        CHECK_EQ(pool.try_execute([] {}), OXPOOL_REJECTED);
+        bump(&gate);
+    }
 }

@@ -23,6 +23,13 @@ def test_time_left_and_cancel(pool):
     assert (pool.stats().timers, pool.submit(int).time_left()) == (0, None)
 
 
+def test_cancel_timers_leaves_the_pool_running(pool):
+    timers = [pool.schedule(1000, int), pool.schedule_at_fixed_rate(1000, 1, int)]
+    assert pool.cancel_timers() == 2
+    assert [timer.cancelled() for timer in timers] == [True, True]
+    assert pool.schedule(0, abs, -1).result() == 1
+
+
 def test_a_timer_fires_while_all_workers_are_blocked(make, gate):
     pool = make(oxpool.ThreadPool.cached)
     gate.occupy(pool, 3)

@@ -70,7 +70,7 @@ pub(crate) fn build(
                 if value.is_callable() {
                     config.rejection_handler(crew.clone().rejection_handler(timeout))
                 } else {
-                    config.rejection(convert::policy(value, timeout)?)
+                    config.rejection(convert::policy(value, name, timeout)?)
                 }
             }
             // The rest are only checked here, and put to use elsewhere.

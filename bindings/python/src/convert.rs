@@ -113,7 +113,7 @@ pub(crate) fn block_timeout(time: &Bound<'_, PyAny>) -> PyResult<Duration> {
     if time.is_none() { Ok(FOREVER) } else { span(time, "block_timeout") }
 }
 
-pub(crate) fn policy(value: &Bound<'_, PyAny>, timeout: Duration) -> PyResult<Policy> {
+pub(crate) fn policy(value: &Bound<'_, PyAny>, name: &str, timeout: Duration) -> PyResult<Policy> {
     let policies = [
         ("abort", Policy::Abort),
         ("caller_runs", Policy::CallerRuns),
@@ -121,7 +121,7 @@ pub(crate) fn policy(value: &Bound<'_, PyAny>, timeout: Duration) -> PyResult<Po
         ("discard_oldest", Policy::DiscardOldest),
         ("block", Policy::Block { timeout }),
     ];
-    choice(value, "rejection", &policies)
+    choice(value, name, &policies)
 }
 
 pub(crate) fn priority(value: &Bound<'_, PyAny>) -> PyResult<i32> {

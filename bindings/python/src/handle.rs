@@ -71,7 +71,7 @@ impl Handle {
         let timeout = convert::block_timeout(&timeout)?;
         for (name, value) in given {
             options = match name.extract()? {
-                "rejection" => options.rejection(convert::policy(&value, timeout)?),
+                name @ "rejection" => options.rejection(convert::policy(&value, name, timeout)?),
                 "block_timeout" => options,
                 "key" | "expires_after" if value.is_none() => options,
                 "priority" => options.priority(convert::priority(&value)?),
@@ -143,7 +143,7 @@ impl Handle {
         let changed = if rejection.is_callable() {
             self.pool.set_rejection_handler(self.crew.clone().rejection_handler(timeout))
         } else {
-            self.pool.set_rejection(convert::policy(rejection, timeout)?)
+            self.pool.set_rejection(convert::policy(rejection, "rejection", timeout)?)
         };
         finish(time.py(), changed)
     }

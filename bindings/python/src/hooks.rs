@@ -109,7 +109,8 @@ impl Crew {
             let chosen = self.with(|crew| {
                 let py = crew.py();
                 let args = (function_of(py, task), convert::stats(py, stats)?);
-                convert::policy(&crew.call_method1("rejection_handler", args)?, block_timeout)
+                let choice = crew.call_method1("rejection_handler", args)?;
+                convert::policy(&choice, "what the rejection handler returns", block_timeout)
             });
             chosen.unwrap_or(Policy::Abort)
         }

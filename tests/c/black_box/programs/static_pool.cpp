@@ -5,6 +5,6 @@
 static oxpool::thread_pool pool(oxpool::config::fixed(2));
 
 int main() {
-    pool.execute([] { oxpool::sleep_for(oxpool::forever); });
+    pool.execute([] { oxpool::sleep(oxpool::forever); });
     pool.submit([] { std::exit(42); }).get();
 }
