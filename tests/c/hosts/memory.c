@@ -330,7 +330,7 @@ TEST(with_no_memory_a_worker_runs_the_task_that_it_waits_for) {
 }
 
 static void note_stuck(void *calls, const oxpool_stuck_task_t *stuck) {
-    if (stuck->task.arg == calls) bump(calls);
+    bump(stuck->task.arg == calls ? calls : &later.arrived);
 }
 
 TEST(with_no_memory_tasks_are_timed_and_watched) {
@@ -339,6 +339,8 @@ TEST(with_no_memory_tasks_are_timed_and_watched) {
     CHECK_OK(oxpool_config_set_on_stuck(config, OXPOOL_MS(3), note_stuck, &later.calls, NULL));
     start(config);
     CHECK_OK(oxpool_execute(later.pool, pass_gate, &later.calls, NULL));
+    /* An alarm during the hoarding would free the reserve, only to have it hoarded too. */
+    pass_gate(&later.arrived);
     go_on_without_memory(1);
 }
 
