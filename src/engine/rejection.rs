@@ -32,8 +32,9 @@ impl Engine {
                 // Somebody else took the room. The offer must not wait behind any user code.
                 drop(control);
                 drop(offer);
-            } else if std::mem::take(&mut may_have_expired) {
-                Locked::new(self, control).give_up_expired();
+            } else if may_have_expired {
+                // A key that passes on may bring another to the head of its line.
+                may_have_expired = Locked::new(self, control).give_up_expired();
             } else if let (None, Rejection::Handler(handler)) = (chosen, &control.rejection) {
                 let handler = handler.clone();
                 let stats = Locked::new(self, control).stats();
@@ -148,12 +149,14 @@ impl Locked<'_> {
         Ok(())
     }
 
-    fn give_up_expired(mut self) {
+    /// Says whether there were any.
+    fn give_up_expired(mut self) -> bool {
         let expired = self.take_expired();
         let count = expired.len();
         if count > 0 {
             self.give_up_all(expired, count, &Error::Expired).finish();
         }
+        count > 0
     }
 
     /// Wakes one blocked submitter at a time. It passes the offer on if room is left.

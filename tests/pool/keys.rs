@@ -300,3 +300,19 @@ fn a_busy_key_can_be_cancelled_in_part_or_whole_while_more_of_it_arrives() {
         );
     }
 }
+
+#[test]
+fn an_expired_task_that_a_passing_key_brings_to_the_head_makes_room_too() {
+    let pool = pool(Config::new(1, 1, 3));
+    let gate = pool.occupy(1);
+    let futures = [NOW, HOUR, NOW].map(|lifetime| {
+        pool.with_options(TaskOptions::new().key(1).expires_after(lifetime)).submit(|| ()).unwrap()
+    });
+    pool.set_queue_capacity(2).unwrap();
+    pool.execute(|| ()).unwrap();
+    gate.open();
+    assert_eq!(
+        futures.map(|future| future.wait()),
+        [Err(Error::Expired), Ok(()), Err(Error::Expired)]
+    );
+}

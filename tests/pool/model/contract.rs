@@ -178,11 +178,11 @@ impl Model {
             return Err(Status::ShutDown);
         }
         match spec.timer {
-            None if self.admit(id) => {}
             None => {
-                self.clear_expired_heads();
-                if !self.admit(id) {
-                    return self.apply_rule(id);
+                while !self.admit(id) {
+                    if !self.clear_expired_heads() {
+                        return self.apply_rule(id);
+                    }
                 }
             }
             Some(Timer::Due) => {
@@ -270,7 +270,8 @@ impl Model {
         heads.filter(|&id| self.tasks[id].spec.priority <= priority).min_by_key(order)
     }
 
-    fn clear_expired_heads(&mut self) {
+    /// Says whether there were any.
+    fn clear_expired_heads(&mut self) -> bool {
         let mut expired = Vec::new();
         let in_levels = self.those(|task| {
             task.spec.timer.is_some() && task.phase == Phase::Runnable && task.spec.priority != 0
@@ -282,7 +283,9 @@ impl Model {
             left.retain(|&other| other != id);
             expired.push(id);
         }
+        let found_any = !expired.is_empty();
         self.give_up(expired, Status::Expired);
+        found_any
     }
 
     fn cancel(&mut self, tasks: Vec<usize>) -> usize {
