@@ -1,6 +1,8 @@
 """Removes each fence and recheck of the wake protocols in turn, and expects loom to notice."""
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -87,14 +89,16 @@ MUTATIONS = {
 
 
 def loom_fails() -> bool:
-    def make(*arguments: str) -> "subprocess.CompletedProcess[str]":
-        command = ["make", "-C", str(COPY), "test-loom", "LOOM_WARNINGS=-Awarnings", *arguments]
-        return subprocess.run(command, capture_output=True, text=True)
-
-    built = make("LOOM_ARGS=--no-run")
+    command = ["make", "-C", str(COPY), "test-loom", "LOOM_WARNINGS=-Awarnings"]
+    built = subprocess.run([*command, "LOOM_ARGS=--no-run"], capture_output=True, text=True)
     if built.returncode:
         sys.exit(built.stderr)
-    return make().returncode != 0
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, text=True, start_new_session=True, **output) as models:
+        # One failure is enough, and the other models take a minute.
+        if any(line.endswith("FAILED\n") for line in models.stdout):
+            os.killpg(models.pid, signal.SIGKILL)
+    return models.returncode != 0
 
 
 def main(chosen: list[str]) -> int:

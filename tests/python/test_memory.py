@@ -22,6 +22,26 @@ def test_arguments_are_released_although_the_future_is_kept(busy, gate, ending):
     assert is_freed(reference)
 
 
+def test_an_argument_is_released_while_its_submitter_sleeps(busy, gate):
+    pool, released = busy(), threading.Event()
+    token = Token()
+    weakref.finalize(token, released.set)
+    pool.submit(id, token)
+    del token
+    gate.open()
+    assert released.wait(PATIENCE)
+
+
+def test_a_call_leaves_reference_counts_as_they_were(pool):
+    token = Token()
+    before = sys.getrefcount(token)
+    for _ in range(100):
+        oxpool.wait([pool.submit(id, token), pool.submit(isinstance, token, Token)])
+    pool.shutdown()
+    gc.collect()
+    assert sys.getrefcount(token) == before
+
+
 @pytest.mark.parametrize("read", [True, False])
 def test_a_cycle_through_a_traceback_is_collected(make, failures, read):
     pool, holder = make(1, 1, None, error_handler=lambda *_: failures.append("reported")), []

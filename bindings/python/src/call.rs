@@ -9,6 +9,7 @@ use pyo3::types::{PyDict, PyFunction, PyTuple};
 use pyo3::{ffi, intern};
 
 use crate::future::FutureBase;
+use crate::parting::for_other_thread;
 use crate::{collector, host, support};
 
 /// The usual calls keep no tuple alive, which spares memory and the collector.
@@ -36,17 +37,15 @@ impl Call {
     ) -> PyResult<Self> {
         let arguments = match (args.as_slice(), kwargs.filter(|kwargs| !kwargs.is_empty())) {
             ([], None) => Arguments::Zero,
-            ([only], None) => Arguments::One(only.clone().unbind()),
-            (_, kwargs) => {
-                Arguments::Many(args.clone().unbind(), kwargs.cloned().map(Bound::unbind))
-            }
+            ([only], None) => Arguments::One(for_other_thread(only)),
+            (_, kwargs) => Arguments::Many(for_other_thread(args), kwargs.map(for_other_thread)),
         };
         let context = copy_context.then(|| {
             // SAFETY: the thread is attached, and the function returns a new reference or null.
             unsafe { Bound::from_owned_ptr_or_err(args.py(), ffi::PyContext_CopyCurrent()) }
         });
-        let context = context.transpose()?.map(Bound::unbind);
-        Ok(Self { function: function.clone().unbind(), arguments, context })
+        let context = context.transpose()?.as_ref().map(for_other_thread);
+        Ok(Self { function: for_other_thread(function), arguments, context })
     }
 
     pub(crate) fn traced_as(self, parts: Bound<'_, PyTuple>) -> Self {

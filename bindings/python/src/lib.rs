@@ -6,7 +6,7 @@
 //! | `future`, `waiters` | futures, and what the standard library's `wait` needs of them |
 //! | `completion`, `mailbox` | waiting for many futures, on a thread or in an event loop |
 //! | `handle`, `config`, `hooks` | a pool's lifecycle, options, hooks and threads |
-//! | `host`, `collector`, `finalization` | the interpreter's lock, signals, collector and exit |
+//! | `host`, `collector`, `parting`, `finalization` | the interpreter's lock, signals, collector, reference counts and exit |
 //! | `convert`, `support` | values, errors, and the Python half of the package |
 //!
 //! No Python code runs under a Rust lock, and that includes dropping or allocating an object.
@@ -25,6 +25,7 @@ mod hooks;
 mod host;
 mod mailbox;
 mod mapping;
+mod parting;
 mod submitter;
 mod support;
 mod waiters;

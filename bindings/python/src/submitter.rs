@@ -13,6 +13,7 @@ use crate::call::{Call, Output, Task, stdlib_submit_is_patched};
 use crate::future::FutureBase;
 use crate::handle::Handle;
 use crate::mapping::patient;
+use crate::parting::for_other_thread;
 use crate::{convert, finalization, lock, support};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -113,7 +114,7 @@ impl Submitter {
         let on_unread = handle.on_unread.as_ref().filter(|_| !is_series);
         let task = Task {
             call,
-            future: Some(future.clone().unbind()),
+            future: Some(for_other_thread(&future)),
             on_unread: on_unread.map(|handler| handler.clone_ref(py)),
             is_quiet: false,
         };
