@@ -258,34 +258,31 @@ fn threads_without_memory_can_wait_for_a_lock() {
     });
 }
 
-/// With a full list of due timers behind a busy worker, so that the next needs much memory.
-fn crowded_with_timers(config: Config, ran: &Counter) -> (Pool, Gate) {
-    let pool = pool(config);
-    let gate = pool.occupy(1);
-    (0..4096).for_each(|_| drop(pool.schedule(NOW, ran.adder()).unwrap()));
-    (pool, gate)
-}
-
 #[test]
 fn a_timer_that_found_no_memory_when_it_was_due_runs_later() {
     let _turn = baseline();
-    let (pool, gate) = crowded_with_timers(Config::fixed(1), &Counter::default());
+    let pool = pool(Config::fixed(1));
+    let gate = pool.occupy(1);
+    // They fill the list of due timers, so that the next needs much memory.
+    (0..4096).for_each(|_| drop(pool.schedule(NOW, || ()).unwrap()));
     let timer = with_budget(48 << 10, || pool.schedule(NOW, || 1)).unwrap();
     gate.open();
     assert_eq!(timer.wait(), Ok(1));
 }
 
 #[test]
-fn a_pool_is_not_idle_while_such_a_timer_is_held_up() {
+fn a_pool_is_not_idle_while_due_timers_wait_for_memory() {
+    const TIMERS: usize = 10_000;
     let _turn = baseline();
     let (clock, ran) = (Gate::default(), Counter::default());
-    let (pool, gate) = crowded_with_timers(clock.delaying_thread(2, Config::fixed(1)), &ran);
-    with_budget(48 << 10, || pool.schedule(NOW, ran.adder())).unwrap();
-    gate.open();
-    let waited = with_budget(48 << 10, || pool.wait_idle(100 * MS));
-    assert!(waited == Err(Error::TimedOut) || ran.get() == 4097, "{}", ran.get());
+    let pool = pool(clock.delaying_thread(2, Config::fixed(1)));
+    pool.prestart().unwrap();
+    let timers = Vec::from_iter((0..TIMERS).map(|_| pool.schedule(MS, ran.adder()).unwrap()));
+    until(|| timers[TIMERS - 1].time_left() == Some(NOW));
+    let waited = with_budget(100 << 10, || pool.wait_idle(100 * MS));
+    assert!(waited == Err(Error::TimedOut) || ran.get() == TIMERS, "{}", ran.get());
     clock.open();
-    until(|| ran.get() == 4097);
+    until(|| ran.get() == TIMERS);
 }
 
 #[test]

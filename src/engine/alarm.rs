@@ -132,3 +132,24 @@ impl Engine {
         });
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::job::Once;
+    use crate::task::{CellRef, Kind};
+    use crate::{Config, FOREVER};
+
+    #[test]
+    fn tasks_that_start_at_the_same_instant_are_watched_apart() {
+        let engine = Engine::new(Config::single().on_stuck(FOREVER, |_| ())).unwrap();
+        let mut task =
+            Task::Cell(CellRef::new(Once::new(|| ()), Kind::Task, (), (), engine.id()).unwrap());
+        let [first, second] = engine.enter_task(None, |frame| {
+            [0; 2].map(|start| engine.watch_task(frame, &mut task, start))
+        });
+        assert_ne!(first, second);
+        engine.shutdown().unwrap();
+    }
+}

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "harness.h"
 
@@ -199,5 +200,17 @@ TEST(a_task_fails_when_its_promised_thread_never_comes) {
     oxpool_thread_free(kept);
     CHECK_EQ(finish(future), OXPOOL_NO_THREAD);
     CHECK_ENDED(probe, 0, OXPOOL_NO_THREAD);
+    oxpool_destroy(pool);
+}
+
+TEST(by_default_a_failure_is_one_quoted_line_on_stderr) {
+    int ends[2], original = dup(STDERR_FILENO);
+    char written[100] = "";
+    oxpool_t *pool = create(oxpool_config_fixed(1));
+    CHECK(pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+    run_on(pool, probe_task, &(probe_t){.failure = "bad\nforged"});
+    CHECK(dup2(original, STDERR_FILENO) >= 0 && close(ends[1]) == 0);
+    CHECK(read(ends[0], written, sizeof written - 1) >= 0);
+    CHECK(strcmp(written, "oxpool: unhandled failure: \"bad\\nforged\"\n") == 0);
     oxpool_destroy(pool);
 }

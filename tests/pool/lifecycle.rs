@@ -191,27 +191,3 @@ fn the_next_task_and_the_timers_can_be_cancelled_on_their_own() {
     assert_eq!(log.get(), ["a", "end a Err(Cancelled)", "run b", "end b Ok(())"]);
     assert_eq!(pool.cancel_oldest_with(|_| ()), Ok(false));
 }
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_forked_child_that_drops_an_inherited_pool_leaves_what_it_holds_alone() {
-    let parent = std::process::id();
-    let witness = on_drop(move || {
-        if std::process::id() != parent {
-            std::process::abort();
-        }
-    });
-    let pool = oxpool::ThreadPool::new(
-        Config::fixed(1).on_worker_start(move || _ = std::hint::black_box(&witness)),
-    );
-    let (pool, _watchdog, mut status) = (pool.unwrap(), Watchdog::start(None), -1);
-    // SAFETY: the child only drops the pool and exits.
-    unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            drop(pool);
-            libc::_exit(0);
-        }
-        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
-    }
-}

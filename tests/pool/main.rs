@@ -7,6 +7,7 @@ mod bulk;
 mod claims;
 mod faults;
 mod fork_join;
+mod forked_child;
 mod futures;
 mod groups;
 mod hooks;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../harness.h"
@@ -66,6 +67,24 @@ TEST(a_million_timers_are_small_and_quiet_and_give_their_memory_back) {
     for (int i = 0; i < TIMERS; i += KEPT_APART) CHECK_EQ(finish(futures[i]), OXPOOL_CANCELLED);
     CHECK(bytes_in_statm("%zu") < mapped - pending / 2);
     oxpool_destroy(pool);
+}
+
+TEST(a_forked_child_gives_the_memory_of_its_futures_back) {
+    /* From the first pool on, the library notices forks. */
+    oxpool_destroy(create(oxpool_config_fixed(1)));
+    if (fork() == 0) {
+        oxpool_t *pool = create(oxpool_config_scheduled(1));
+        size_t before = resident_bytes();
+        for (int i = 0; i < 100000; i++) {
+            oxpool_future_t *future;
+            CHECK_OK(oxpool_schedule(pool, AN_HOUR, never_runs, NULL, NULL, &future));
+            CHECK(oxpool_future_cancel(future));
+            oxpool_future_free(future);
+        }
+        _exit(resident_bytes() > before + (4 << 20));
+    }
+    int status;
+    CHECK(wait(&status) > 0 && status == 0);
 }
 
 /* Allows the address space that is in use now, and `spare` bytes more. */
