@@ -257,3 +257,23 @@ impl<'a> RoomWait<'a> {
         woken
     }
 }
+
+#[cfg(test)]
+#[cfg(loom)]
+mod models {
+    use super::*;
+    use crate::Config;
+
+    #[test]
+    fn room_that_appears_before_a_submitter_sleeps_does_not_wait_for_the_offer_of_another() {
+        let scenario = || {
+            let engine = Engine::new(Config::new(1, 1, 0)).unwrap();
+            engine.control.lock().offers = 1;
+            assert!(RoomWait::new(&engine, FOREVER).sleep(None, 0, Deadline::NEVER));
+        };
+        loom::model(move || {
+            let thread = loom::thread::Builder::new().stack_size(1 << 15);
+            thread.spawn(scenario).unwrap().join().unwrap();
+        });
+    }
+}
