@@ -38,7 +38,9 @@ verify-flakes: test-rust test-c test-python
 $(MUTANTS):
 	cargo install --locked --root $(BUILD)/tools cargo-mutants cargo-nextest
 
-# Some mutants allocate or start threads without end.
+# Some mutants allocate or start threads without end. Status 2 says that some survived, and 3 that
+# some hung. Survivors that are not expected are printed.
 verify-mutants: $(MUTANTS)
 	ulimit -v 8000000; PATH='$(abspath $(BUILD))/tools/bin':$$PATH OXPOOL_WATCHDOG_SECONDS=8 \
-		MALLOC_ARENA_MAX=2 cargo mutants --jobs 4 --output target $(ARGS)
+		MALLOC_ARENA_MAX=2 cargo mutants --jobs 4 --output target $(ARGS) || [ $$? = 2 -o $$? = 3 ]
+	! sed 's/:[0-9]*:/:/' target/mutants.out/missed.txt | grep -vxFf tests/surviving_mutants.txt

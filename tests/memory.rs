@@ -262,6 +262,7 @@ fn threads_without_memory_can_wait_for_a_lock() {
 fn a_timer_that_found_no_memory_when_it_was_due_runs_later() {
     let _turn = baseline();
     let pool = pool(Config::fixed(1));
+    pool.schedule(MS, || ()).unwrap().wait().unwrap();
     let gate = pool.occupy(1);
     // They fill the list of due timers, so that the next needs much memory.
     (0..4096).for_each(|_| drop(pool.schedule(NOW, || ()).unwrap()));

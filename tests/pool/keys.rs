@@ -316,3 +316,21 @@ fn an_expired_task_that_a_passing_key_brings_to_the_head_makes_room_too() {
         [Err(Error::Expired), Ok(()), Err(Error::Expired)]
     );
 }
+
+#[test]
+fn a_worker_in_the_middle_of_one_busy_key_does_not_go_on_with_another() {
+    let (pool, log) = (pool(Config::fixed(2)), Log::default());
+    let [a, b] = ["a", "b"].map(|key| {
+        let (first, second) = (hold(&pool, key), Gate::default());
+        let held = second.clone();
+        keyed(&pool, key).execute(move || held.pass()).unwrap();
+        (0..2).for_each(|_| keyed(&pool, key).execute(log.adder(key)).unwrap());
+        first.open();
+        second.await_arrivals(1);
+        second
+    });
+    a.open();
+    until(|| log.get().len() >= 2);
+    assert_eq!(log.get(), ["a", "a"]);
+    b.open();
+}

@@ -191,3 +191,13 @@ fn the_next_task_and_the_timers_can_be_cancelled_on_their_own() {
     assert_eq!(log.get(), ["a", "end a Err(Cancelled)", "run b", "end b Ok(())"]);
     assert_eq!(pool.cancel_oldest_with(|_| ()), Ok(false));
 }
+
+#[test]
+fn the_last_thread_to_end_a_task_terminates_the_pool_although_it_is_no_worker() {
+    let terminated = Counter::default();
+    let pool = pool(Config::new(0, 1, 1).on_terminated(terminated.adder()));
+    let own = pool.handle();
+    let shuts_down = on_drop(move || own.shutdown().unwrap());
+    assert!(pool.schedule(HOUR, move || drop(shuts_down)).unwrap().cancel());
+    assert_eq!(terminated.get(), 1);
+}

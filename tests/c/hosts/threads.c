@@ -56,6 +56,14 @@ TEST(a_worker_has_the_stack_of_a_c_thread) {
     CHECK(settings_of_worker(create(oxpool_config_fixed(1))).stack >= 64 << 20);
 }
 
+TEST(a_worker_has_that_stack_where_the_default_is_small) {
+    pthread_attr_t smaller;
+    pthread_attr_init(&smaller);
+    pthread_attr_setstacksize(&smaller, 128 << 10);
+    CHECK_EQ(pthread_setattr_default_np(&smaller), 0);
+    CHECK(settings_of_worker(create(oxpool_config_fixed(1))).stack >= 8 << 20);
+}
+
 TEST(thread_options_reach_the_worker) {
     size_t cpu = (size_t)sched_getcpu();
     oxpool_config_t *config = oxpool_config_fixed(1);
