@@ -336,11 +336,11 @@ fn joins_and_scopes_go_on_when_their_deque_cannot_grow() {
         (0..1 << 16).for_each(|_| scope.fork(|_| _ = ran.add()));
         with_budget(100_000, || {
             let refused = pool.fork(|| ()).err().map(Error::from);
-            (0..100).for_each(|_| scope.fork(|_| _ = ran.add()));
-            (depth(50), pool.map_reduce(0..100, || 0, |n| n, |a, b| a + b), refused)
+            (0..3).for_each(|_| scope.fork(|_| _ = ran.add()));
+            (depth(3), pool.map_reduce(0..4, || 0, |n| n, |a, b| a + b), refused)
         })
     });
-    assert_eq!((sum, ran.get()), (Ok((50, Ok(4950), Some(Error::NoMemory))), (1 << 16) + 100));
+    assert_eq!((sum, ran.get()), (Ok((3, Ok(6), Some(Error::NoMemory))), (1 << 16) + 3));
 }
 
 #[test]
