@@ -5,7 +5,8 @@ MODEL_SEEDS ?= 20000
 RUNS ?= 200
 MUTANTS := $(BUILD)/tools/bin/cargo-mutants
 
-.PHONY: verify soak soak-python verify-model verify-wake verify-flakes verify-mutants
+.PHONY: verify soak soak-python verify-model verify-wake verify-flakes verify-mutants \
+	repeat-rust repeat-c repeat-python
 
 verify: test-loom soak soak-python verify-model verify-wake verify-flakes test-c-full \
 	test-python-all verify-mutants
@@ -21,19 +22,26 @@ soak-python: $(VENV)/tools.stamp $(VENV)/oxpool.stamp
 	OXPOOL_SOAK_SECONDS=$(SECONDS_TO_SOAK) $(VENV_BIN)/python -m pytest -qs tests/python/test_soak.py
 
 verify-model:
-	OXPOOL_MODEL_SEEDS=$(MODEL_SEEDS) cargo test --locked --test pool model
+	OXPOOL_MODEL_SEEDS=$(MODEL_SEEDS) cargo test --locked --profile soak --test pool model
 
 verify-wake:
 	$(PYTHON) tests/wake_mutations.py
 
-# Beside a process that never sleeps, and that ends with this shell.
-verify-flakes: test-rust test-c test-python
+# Beside a process that never sleeps, and that ends with this shell. With -j the suites run side by side.
+verify-flakes: test-c test-python
 	while kill -0 $$$$; do :; done 2> /dev/null & \
-	for run in $$(seq $(RUNS)); do \
-		echo "run $$run" && cargo test --quiet --locked --tests && \
-		$(C_OUT)/test-c && $(C_OUT)/test-cpp && $(C_OUT)/test-hosts && \
-		$(VENV_BIN)/python -m pytest -q || exit; \
-	done
+	$(MAKE) --no-print-directory repeat-rust repeat-c repeat-python
+
+REPEAT = for run in $$(seq $(RUNS)); do $(1) && echo "$@: run $$run passed" || exit; done
+
+repeat-rust:
+	$(call REPEAT,cargo test --quiet --locked --profile soak --tests)
+
+repeat-c:
+	$(call REPEAT,$(C_OUT)/test-c && $(C_OUT)/test-cpp && $(C_OUT)/test-hosts)
+
+repeat-python:
+	$(call REPEAT,$(VENV_BIN)/python -m pytest -q)
 
 $(MUTANTS):
 	cargo install --locked --root $(BUILD)/tools cargo-mutants cargo-nextest
