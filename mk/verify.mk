@@ -50,7 +50,9 @@ $(MUTANTS):
 
 # Some mutants allocate or start threads without end. Status 2 says that some survived, and 3 that
 # some hung. Survivors that are not expected are printed.
+# Mutants run one at a time, as the baseline does: beside other builds, a slow test trips its
+# watchdog and a survivor counts as caught.
 verify-mutants: $(MUTANTS)
-	ulimit -v 8000000; PATH='$(abspath $(BUILD))/tools/bin':$$PATH OXPOOL_WATCHDOG_SECONDS=8 \
-		MALLOC_ARENA_MAX=2 cargo mutants --jobs 4 --output target $(ARGS) || [ $$? = 2 -o $$? = 3 ]
+	ulimit -v 8000000; PATH='$(abspath $(BUILD))/tools/bin':$$PATH OXPOOL_WATCHDOG_SECONDS=15 \
+		MALLOC_ARENA_MAX=2 cargo mutants --output target $(ARGS) || [ $$? = 2 -o $$? = 3 ]
 	! sed 's/:[0-9]*:/:/' target/mutants.out/missed.txt | grep -vxFf tests/surviving_mutants.txt
