@@ -6,7 +6,7 @@ pub mod allocator;
 mod random;
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -33,6 +33,8 @@ pub fn patience() -> Duration {
 /// Aborts the process if the test takes longer.
 pub struct Watchdog(mpsc::Sender<()>);
 
+static IS_ABORTING: AtomicBool = AtomicBool::new(false);
+
 impl Watchdog {
     pub fn start(pool: Option<PoolHandle>) -> Self {
         Self::naming(thread::current().name().unwrap_or_default().to_owned(), pool)
@@ -44,6 +46,7 @@ impl Watchdog {
             let silence =
                 std::iter::repeat_with(|| ended.recv_timeout(patience())).find_map(Result::err);
             if silence == Some(mpsc::RecvTimeoutError::Timeout) {
+                IS_ABORTING.store(true, SeqCst);
                 let _ = writeln!(std::io::stderr(), "{test} hangs");
                 // The pool's lock may be what hangs.
                 thread::spawn(move || writeln!(std::io::stderr(), "{pool:?}"));
@@ -52,6 +55,15 @@ impl Watchdog {
             }
         });
         Self(alive)
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        // Printing the pool's state can make up for a lost wake-up. The test must not pass then.
+        while IS_ABORTING.load(SeqCst) {
+            thread::park();
+        }
     }
 }
 
