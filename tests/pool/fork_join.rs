@@ -74,6 +74,24 @@ fn two_sides_that_wait_for_each_other_finish_on_two_workers_at_any_depth() {
 }
 
 #[test]
+fn a_joiner_wakes_for_each_descendant_while_another_joiner_sleeps() {
+    let (pool, gate) = (pool(Config::fixed(4)), Gate::default());
+    let held = gate.clone();
+    pool.execute(move || _ = join_stolen(|| (), || held.pass())).unwrap();
+    gate.await_arrivals(1);
+    let fork_repeatedly = || {
+        for _ in 0..20 {
+            // Long enough for both joiners to fall asleep, though the test holds either way.
+            thread::sleep(MS);
+            join_stolen(|| (), || ());
+        }
+    };
+    pool.submit(move || join_stolen(|| (), fork_repeatedly)).unwrap().wait().unwrap();
+    gate.open();
+    assert_eq!(pool.idle().steals, 22);
+}
+
+#[test]
 fn a_joiner_never_runs_an_unrelated_task() {
     let (pool, lock) = (pool(Config::fork_join(4)), Mutex::new(0));
     pool.parallel_for(0..300, |_| *lock.lock().unwrap() += fib(12)).unwrap();
