@@ -5,6 +5,7 @@
 
 #![cfg(loom)]
 
+use std::assert_matches;
 use std::time::Duration;
 
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -130,7 +131,7 @@ fn submit_against_shutdown() {
         pool.prestart().unwrap();
         let submitter = submit_elsewhere(pool);
         pool.shutdown().unwrap();
-        assert!(matches!(submitter.join().unwrap(), Ok(1) | Err(Error::ShutDown)));
+        assert_matches!(submitter.join().unwrap(), Ok(1) | Err(Error::ShutDown));
         pool.await_termination(FOREVER).unwrap();
     });
 }
@@ -266,7 +267,7 @@ fn a_refused_thread_against_the_last_worker_retiring() {
     check_refusing(Config::new(0, 2, 0).keep_alive(NOW), 2, |pool| {
         pool.execute(|| ()).unwrap();
         let second = pool.submit(|| 1).map_err(Error::from).and_then(|future| future.wait());
-        assert!(matches!(second, Ok(1) | Err(Error::NoThread)));
+        assert_matches!(second, Ok(1) | Err(Error::NoThread));
     });
 }
 

@@ -101,7 +101,7 @@ impl Board {
     }
 
     fn place_on_first(self, squares: u32) -> Self {
-        let square = squares & squares.wrapping_neg();
+        let square = squares.isolate_lowest_one();
         Self {
             all: self.all,
             row: self.row + 1,

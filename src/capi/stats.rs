@@ -109,8 +109,8 @@ impl From<&Stats> for oxpool_stats_t {
             rejected: stats.rejected,
             ran_on_caller: stats.ran_on_caller,
             steals: stats.steals,
-            queue_wait: stats.timing.map(|times| times.queue_wait).unwrap_or_default().into(),
-            run_time: stats.timing.map(|times| times.run_time).unwrap_or_default().into(),
+            queue_wait: stats.timing.map_or_default(|times| times.queue_wait).into(),
+            run_time: stats.timing.map_or_default(|times| times.run_time).into(),
             recommended_workers: stats
                 .timing
                 .and_then(|times| times.recommended_workers)

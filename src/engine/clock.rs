@@ -119,9 +119,9 @@ impl Engine {
                 return Err(Refused { error, task });
             }
             let mut control = self.control.lock();
-            let ready = control.check_open_to(Some(&task)).and_then(|()| {
-                if control.timers.pending.reserve() { Ok(()) } else { Err(Error::NoMemory) }
-            });
+            let ready = control
+                .check_open_to(Some(&task))
+                .and_then(|()| control.timers.pending.reserve().ok_or(Error::NoMemory));
             if ready.is_ok() && control.timers.clock.is_some() {
                 break control;
             }

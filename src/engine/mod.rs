@@ -222,7 +222,7 @@ impl Engine {
     /// Fails in a forked child, where the locks may be held by threads that no longer exist.
     #[inline]
     pub(crate) fn check_process(&self) -> Result<(), Error> {
-        if self.generation == sys::generation() { Ok(()) } else { Err(Error::WrongProcess) }
+        (self.generation == sys::generation()).ok_or(Error::WrongProcess)
     }
 
     /// What cells store to name their pool.

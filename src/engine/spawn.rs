@@ -150,7 +150,7 @@ impl Engine {
             self.hooks.error_handler.report(&failure, None);
             true
         });
-        self.hand_in_thread(Some(thread).filter(|_| !joined));
+        self.hand_in_thread((!joined).then_some(thread));
         joined
     }
 

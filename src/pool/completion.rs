@@ -138,7 +138,7 @@ impl<T, F: Borrow<TaskFuture<T>>> CompletionQueue<T, F> {
 
     /// Fails as [`Error::WrongProcess`] in the child of a `fork`.
     pub fn check_process(&self) -> Result<(), Error> {
-        if self.generation == sys::generation() { Ok(()) } else { Err(Error::WrongProcess) }
+        (self.generation == sys::generation()).ok_or(Error::WrongProcess)
     }
 
     /// Adds a future, settled or not.

@@ -88,7 +88,7 @@ impl<'scope, F: FnOnce(&Scope<'scope>)> ScopedFork<'scope, F> {
     unsafe fn run(header: NonNull<Borrowed>, _frame: &Frame) {
         // SAFETY: the header starts a boxed fork, which this thread has taken. Its scope waits.
         unsafe {
-            let fork = *Box::from_raw(header.cast::<Self>().as_ptr());
+            let fork = *Box::from_non_null(header.cast::<Self>());
             (fork.closure)(&*fork.scope);
         }
     }
@@ -109,9 +109,7 @@ impl<'scope> Scope<'scope> {
                 Ok(fork) => {
                     self.forks.add_fork();
                     // SAFETY: the scope, and with it the origin, waits for the fork.
-                    unsafe {
-                        frame.push_scoped_fork(NonNull::from(Box::leak(fork)).cast(), &self.forks)
-                    };
+                    unsafe { frame.push_scoped_fork(Box::into_non_null(fork).cast(), &self.forks) };
                 }
                 Err(fork) => (fork.closure)(self),
             }

@@ -33,7 +33,7 @@ pub(crate) fn check_headroom() -> Result<(), Error> {
 /// a small size is quick to ask for.
 #[inline]
 pub(crate) fn check_memory(bytes: usize) -> Result<(), Error> {
-    if holds_reserve() && can_allocate(bytes) { Ok(()) } else { Err(Error::NoMemory) }
+    (holds_reserve() && can_allocate(bytes)).ok_or(Error::NoMemory)
 }
 
 fn can_allocate(bytes: usize) -> bool {

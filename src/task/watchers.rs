@@ -50,7 +50,7 @@ impl Watcher {
 #[derive(Default)]
 pub(super) struct Watchers(Option<Box<List>>);
 
-type List = SmallVec<[Watcher; 1]>;
+type List = SmallVec<Watcher, 1>;
 
 impl Watchers {
     fn add(&mut self, watcher: Watcher) {
@@ -68,7 +68,7 @@ impl Watchers {
             return List::new();
         };
         if list.iter().all(&mut wanted) {
-            return self.0.take().map_or_else(List::new, |list| *list);
+            return self.0.take().map_or_default(|list| *list);
         }
         sys::secure_headroom();
         let taken;

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use oxpool::{Config, Error, Growth, Policy, State, ThreadPool, UNBOUNDED};
 
 use crate::support::*;
@@ -17,7 +19,7 @@ fn a_bad_value_is_an_error_that_names_the_field() {
     ];
     for (config, field) in cases {
         let error = ThreadPool::new(config).unwrap_err();
-        assert!(matches!(error, Error::InvalidArgument(_)));
+        assert_matches!(error, Error::InvalidArgument(_));
         assert!(error.to_string().contains(field), "{error}");
     }
 }

@@ -1,5 +1,6 @@
 //! Refused threads, and user code that panics or calls back into the pool, at every point in turn.
 
+use std::assert_matches;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -300,9 +301,9 @@ fn refuse_threads(refused: std::ops::Range<usize>, how: Refusal) -> usize {
     let joined = pool
         .with_options(TaskOptions::new().never_discard().rejection(Policy::Discard))
         .join(|| 1, || oxpool::blocking(|| 2));
-    assert!(matches!(joined, Ok((1, 2)) | Err(Error::NoThread)), "{case}: {joined:?}");
+    assert_matches!(joined, Ok((1, 2)) | Err(Error::NoThread), "{case}");
     for future in futures {
-        assert!(matches!(future.wait(), Ok(()) | Err(Error::NoThread | Error::Rejected)), "{case}");
+        assert_matches!(future.wait(), Ok(()) | Err(Error::NoThread | Error::Rejected), "{case}");
     }
     let stats = pool.terminate();
     assert_eq!(stats.accepted, stats.completed + stats.failed, "{case}");

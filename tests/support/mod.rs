@@ -6,6 +6,7 @@ pub mod allocator;
 mod random;
 
 use std::io::{self, Write};
+use std::mem::DropGuard;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::thread;
@@ -270,16 +271,10 @@ impl Job for Probe {
 }
 
 /// Runs a closure when it is dropped.
-pub struct OnDrop<F: FnOnce()>(Option<F>);
+pub type OnDrop<F> = DropGuard<F, fn(F)>;
 
 pub fn on_drop<F: FnOnce()>(action: F) -> OnDrop<F> {
-    OnDrop(Some(action))
-}
-
-impl<F: FnOnce()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0.take().unwrap()();
-    }
+    DropGuard::new(action, |action| action())
 }
 
 /// Lets a hook reach the pool that it belongs to.

@@ -73,7 +73,7 @@ impl Call {
         let Some(context) = &self.context else { return self.invoke_here(py) };
         let switch = |step: unsafe extern "C" fn(*mut ffi::PyObject) -> std::ffi::c_int| {
             // SAFETY: the thread is attached, and the object is a context.
-            if unsafe { step(context.as_ptr()) } == 0 { Ok(()) } else { Err(PyErr::fetch(py)) }
+            (unsafe { step(context.as_ptr()) } == 0).ok_or_else(|| PyErr::fetch(py))
         };
         switch(ffi::PyContext_Enter)?;
         let result = self.invoke_here(py);

@@ -94,7 +94,7 @@ pub(crate) fn text(value: &Bound<'_, PyAny>, name: &str) -> PyResult<String> {
 }
 
 pub(crate) fn callable(value: &Bound<'_, PyAny>, name: &str) -> PyResult<()> {
-    if value.is_callable() { Ok(()) } else { Err(wrong_type(value, name, "a callable")) }
+    value.is_callable().ok_or_else(|| wrong_type(value, name, "a callable"))
 }
 
 pub(crate) fn choice<T: Copy>(

@@ -68,7 +68,7 @@ impl Slots {
             locked.restock(shelf, size)?;
         }
         let unused = locked.current;
-        let bits = if wants_many { unused.bits } else { 1 << unused.bits.trailing_zeros() };
+        let bits = if wants_many { unused.bits } else { unused.bits.isolate_lowest_one() };
         locked.current.bits ^= bits;
         Some(Self { bits, ..unused })
     }

@@ -105,7 +105,7 @@ fn status(number: i32) -> Status {
 }
 
 fn checked(number: i32) -> Result<(), Status> {
-    if number == 0 { Ok(()) } else { Err(status(number)) }
+    (number == 0).ok_or_else(|| status(number))
 }
 
 extern "C" fn body(witness: *const Witness) {

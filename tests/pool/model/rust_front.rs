@@ -20,7 +20,7 @@ impl Job for Witnessed {
     type Output = ();
 
     fn run(&mut self) -> Result<(), Failure> {
-        self.0.run(oxpool::stop_requested).then_some(()).ok_or_else(|| Failure::new("as asked"))
+        self.0.run(oxpool::stop_requested).ok_or_else(|| Failure::new("as asked"))
     }
 
     fn end(self, outcome: Outcome<'_>) {
