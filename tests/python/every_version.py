@@ -13,7 +13,7 @@ from pathlib import Path
 
 from helpers import ROOT
 
-VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"]
+VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
 ASK_VERSION = "import sys, ensurepip; print('%d.%d' % sys.version_info[:2] + sys.abiflags)"
 
 

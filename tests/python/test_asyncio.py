@@ -151,3 +151,23 @@ def test_as_the_default_executor(run):
 
     assert run(main()).name.startswith("ours_")
     assert executor.stats().state == "terminated"
+
+
+def test_a_wrapped_future_gives_each_outcome_and_counts_as_read(run, busy, gate, failures):
+    pool = busy(error_handler=failures, report_unread=True)
+
+    async def main():
+        futures = [pool.submit(pow, 2, 3), pool.submit(fail), pool.submit(int)]
+        returns, raises, cancelled = map(asyncio.wrap_future, futures)
+        assert futures[-1].cancel()
+        gate.open()
+        assert await returns == 8
+        with pytest.raises(KeyError):
+            await raises
+        with pytest.raises(asyncio.CancelledError):
+            await cancelled
+
+    run(main())
+    pool.shutdown()
+    gc.collect()
+    assert failures == []
