@@ -45,7 +45,7 @@ repeat-python:
 
 # The list of survivors is in this version's words. The target comes last, so that a failed install is retried.
 $(MUTANTS):
-	cargo install --locked --root $(BUILD)/tools cargo-nextest@0.9.155
+	cargo install --locked --root $(BUILD)/tools cargo-nextest@0.9.154
 	cargo install --locked --root $(BUILD)/tools cargo-mutants@27.1.0
 
 # Some mutants allocate or start threads without end. Status 2 says that some survived, and 3 that
