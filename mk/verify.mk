@@ -43,16 +43,8 @@ repeat-c:
 repeat-python:
 	$(call REPEAT,$(VENV_BIN)/python -m pytest -q)
 
-# The list of survivors is in this version's words. The target comes last, so that a failed install is retried.
 $(MUTANTS):
-	cargo install --locked --root $(BUILD)/tools cargo-nextest@0.9.154
 	cargo install --locked --root $(BUILD)/tools cargo-mutants@27.1.0
 
-# Some mutants allocate or start threads without end. Status 2 says that some survived, and 3 that
-# some hung. Survivors that are not expected are printed.
-# Mutants run one at a time, as the baseline does: beside other builds, a slow test trips its
-# watchdog and a survivor counts as caught.
-verify-mutants: $(MUTANTS)
-	ulimit -v 8000000; PATH='$(abspath $(BUILD))/tools/bin':$$PATH OXPOOL_WATCHDOG_SECONDS=15 \
-		MALLOC_ARENA_MAX=2 cargo mutants --output target $(ARGS) || [ $$? = 2 -o $$? = 3 ]
-	! sed 's/:[0-9]*:/:/' target/mutants.out/missed.txt | grep -vxFf tests/surviving_mutants.txt
+verify-mutants: $(MUTANTS) $(addprefix $(C_OUT)/test-,c cpp hosts)
+	PATH='$(abspath $(BUILD))/tools/bin':$$PATH $(PYTHON) -B tests/mutants/run.py '$(MATCHING)'

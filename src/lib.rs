@@ -33,6 +33,7 @@
 //! | `task` | a unit of work and the state of its future |
 //! | `config`, `hooks`, `options`, `job`, `metrics`, `error` | plain types |
 //! | `sync`, `host`, `sys` | locks, waiting and the operating system |
+//! | `effort` | what unit tests count in place of time |
 
 #![deny(unsafe_code)]
 
@@ -40,6 +41,7 @@
 mod capi;
 mod config;
 mod current;
+mod effort;
 mod engine;
 mod error;
 mod fork_join;
@@ -75,3 +77,12 @@ pub const FOREVER: std::time::Duration = std::time::Duration::MAX;
 #[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/production.md")]
 struct Manual;
+
+// The unit tests share the other tests' watchdog and allocator, which know the crate by its name.
+#[cfg(all(test, not(loom)))]
+extern crate self as oxpool;
+#[cfg(test)]
+#[cfg(not(loom))]
+#[path = "../tests/support/mod.rs"]
+#[allow(unsafe_code)]
+mod support;

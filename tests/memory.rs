@@ -361,6 +361,17 @@ fn a_cancel_that_cannot_list_its_tasks_changes_nothing() {
 }
 
 #[test]
+fn a_batch_has_room_for_a_result_before_it_submits_the_task() {
+    let _turn = baseline();
+    let pool = pool(Config::single());
+    let gate = pool.occupy(1);
+    // Enough for the task's cell or for its result, and not for both.
+    let ran = with_budget(60_000, || pool.run_all([|| [0u8; 40_000]], HOUR).map(drop));
+    assert_eq!((ran, pool.now().accepted), (Err(Error::NoMemory), 1));
+    gate.open();
+}
+
+#[test]
 fn a_completion_queue_that_cannot_grow_gives_the_future_back() {
     let _turn = baseline();
     let pool = pool(Config::single());

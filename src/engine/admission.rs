@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Control, Engine, Locked};
+use crate::effort::note;
 use crate::queue::CHUNK;
 use crate::sync::{Deadline, MutexGuard, unlock_fairly};
 use crate::task::{CellRef, Task};
@@ -302,6 +303,7 @@ impl Engine {
     #[cold]
     fn yield_to_workers(&self) {
         let slow = Deadline::after(Duration::from_millis(1));
+        note!(Yield);
         std::thread::yield_now();
         if slow.has_passed() {
             self.control.lock().inbox.note_slow_yield();
@@ -350,3 +352,7 @@ impl Locked<'_> {
         Err(task)
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests;

@@ -25,11 +25,31 @@ struct State {
     /// Running tasks that have not been reported, by start time and then by number.
     running: BTreeMap<(u64, u64), Watched>,
     last_number: u64,
+    /// What that was at the thread's last look.
+    seen_number: u64,
     has_thread: bool,
     /// Set while the thread sleeps with nothing to watch.
     sleeper: Option<Waker>,
     thread: Option<Waker>,
     is_over: bool,
+}
+
+impl State {
+    /// The oldest task and how long it has run, if that is too long.
+    fn take_stuck(&mut self, now: u64, threshold: u64) -> Option<(Watched, u64)> {
+        let oldest = self.running.first_entry()?;
+        let running_for = now.saturating_sub(oldest.key().0);
+        (running_for > threshold).then(|| (oldest.remove(), running_for))
+    }
+
+    /// `None` if the thread should sleep until a task starts.
+    fn next_look(&mut self, now: u64, threshold: u64) -> Option<u64> {
+        let was_active = self.seen_number != self.last_number;
+        self.seen_number = self.last_number;
+        let oldest = self.running.keys().next().map(|&(start, _)| start);
+        // Tasks that are coming and going should not each have to wake this thread.
+        Some(oldest.or(was_active.then_some(now))?.saturating_add(threshold))
+    }
 }
 
 struct Watched {
@@ -94,31 +114,22 @@ impl Engine {
     /// The whole of the alarm's thread.
     pub(super) fn watch_for_stuck_tasks(&self) {
         let Some(alarm) = &self.alarm else { return };
-        let (parker, mut seen) = (Parker::new(), 0);
+        let parker = Parker::new();
         alarm.state.lock().thread = Some(parker.waker());
         loop {
             let (mut state, now) = (alarm.state.lock(), self.now());
             if state.is_over {
                 return;
             }
-            let was_active = std::mem::replace(&mut seen, state.last_number) != seen;
-            let next = match state.running.first_entry() {
-                Some(oldest) if now.saturating_sub(oldest.key().0) > alarm.threshold => {
-                    let ((start, _), watched) = oldest.remove_entry();
-                    drop(state);
-                    self.call_back(|| self.report_stuck(alarm, watched, now - start));
-                    continue;
-                }
-                Some(oldest) => self.deadline_at(oldest.key().0.saturating_add(alarm.threshold)),
-                // Tasks are coming and going, and should not each have to wake this thread.
-                None if was_active => self.deadline_at(now.saturating_add(alarm.threshold)),
-                None => {
-                    state.sleeper = Some(parker.waker());
-                    Deadline::NEVER
-                }
-            };
+            if let Some((watched, running_for)) = state.take_stuck(now, alarm.threshold) {
+                drop(state);
+                self.call_back(|| self.report_stuck(alarm, watched, running_for));
+                continue;
+            }
+            let next = state.next_look(now, alarm.threshold);
+            state.sleeper = next.is_none().then(|| parker.waker());
             drop(state);
-            host::detached(|| parker.park(next));
+            host::detached(|| parker.park(next.map_or(Deadline::NEVER, |at| self.deadline_at(at))));
         }
     }
 
@@ -151,5 +162,16 @@ mod tests {
         });
         assert_ne!(first, second);
         engine.shutdown().unwrap();
+    }
+
+    #[test]
+    fn the_thread_wakes_for_the_oldest_task_and_once_more_after_any_has_started() {
+        let mut state = State { last_number: 1, ..State::default() };
+        state.running.insert((100, 1), Watched { worker: None, identity: Box::new(()) });
+        assert_eq!(state.next_look(105, 10), Some(110));
+        let stuck = [110, 111].map(|now| state.take_stuck(now, 10).map(|(_, time)| time));
+        assert_eq!(stuck, [None, Some(11)]);
+        state.last_number += 1;
+        assert_eq!([111, 121].map(|now| state.next_look(now, 10)), [Some(121), None]);
     }
 }

@@ -339,3 +339,49 @@ impl Locked<'_> {
         (fifo.into_iter().flatten().chain(taken).chain(rest.into_iter().flatten()), count)
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use std::task::Waker;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::effort::{Step, steps_of};
+    use crate::engine::rig::{Rig, fill};
+    use crate::support::allocator::with_budget;
+    use crate::{Config, TaskOptions};
+
+    #[test]
+    fn a_task_may_still_start_in_the_last_instant_of_its_lifetime() {
+        let rig = Rig::new(Config::fixed(1));
+        fill(&rig.pool.with_options(TaskOptions::new().expires_after(Duration::from_nanos(9))), 1);
+        let cell = rig.take_cell();
+        let submitted = cell.tag().unwrap().submitted;
+        assert_eq!([9, 10].map(|age| has_expired(&cell, submitted + age)), [false, true]);
+    }
+
+    #[test]
+    fn the_end_of_a_task_without_a_key_wakes_nobody_who_waits_for_one() {
+        let rig = Rig::new(Config::new(1, 1, 0));
+        let mut locked = rig.lock();
+        locked.control.key_watchers.add(Waker::noop().clone());
+        locked.release_key(&Tag::default(), false);
+        assert_eq!(locked.control.key_watchers.len(), 1);
+    }
+
+    #[test]
+    fn an_eviction_does_not_count_the_levels_unless_workers_are_coming_for_tasks() {
+        let rig = Rig::new(Config::fixed(1));
+        fill(&rig.with_priority(1), 1);
+        assert!(!steps_of(|| rig.lock().evict(1).unwrap()).contains(&Step::SlowPath));
+    }
+
+    #[test]
+    fn listing_timers_needs_room_for_each_task_in_the_levels() {
+        let rig = Rig::new(Config::fixed(1));
+        fill(&rig.with_priority(1), 5000);
+        let locked = rig.lock();
+        assert!(!with_budget(0, || locked.can_take_waiting(Waiting::Timers)));
+    }
+}

@@ -238,10 +238,9 @@ impl Locked<'_> {
     }
 
     /// The due time that a worker about to sleep should wake for, if one is near.
-    pub(super) fn take_over_from_clock(&mut self) -> Option<Deadline> {
+    pub(super) fn take_over_from_clock(&mut self, now: impl Fn() -> u64) -> Option<Deadline> {
         let timers = &mut self.control.timers;
-        let is_near =
-            |due: &u64| due.checked_sub(self.engine.now()).is_some_and(|left| left <= LEAD);
+        let is_near = |due: &u64| due.checked_sub(now()).is_some_and(|left| left <= LEAD);
         timers.awaited =
             timers.pending.next_event().filter(|&due| due != timers.awaited).filter(is_near)?;
         Some(self.engine.deadline_at(timers.awaited))
@@ -270,3 +269,7 @@ impl Locked<'_> {
         }
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests;

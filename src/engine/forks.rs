@@ -47,15 +47,19 @@ impl Deques {
     // Inlined, its division is moved ahead of a check for `None`, and valgrind reports that.
     #[inline(never)]
     pub(super) fn steal(&self, ancestor: Option<&Lineage>) -> Option<Fork> {
-        // Thieves start at different places. Their stacks are a source of difference at no cost.
         let stack = if cfg!(loom) { 0 } else { (&raw const ancestor).addr() };
-        let start = stack / 4096 % self.0.len().max(1);
-        let (before, after) = self.0.split_at(start);
+        let (before, after) = self.0.split_at(first_victim(stack, self.0.len()));
         after.iter().chain(before).find_map(|deque| {
             // SAFETY: a deque is locked while it shows an entry, and a stolen one is the thief's.
             unsafe { Fork::first_live(|| deque.steal(|entry| Fork::claim(entry, ancestor))) }
         })
     }
+}
+
+/// Thieves start at different places. Their stacks are a source of difference at no cost.
+#[inline]
+fn first_victim(stack: usize, deques: usize) -> usize {
+    stack / 4096 % deques.max(1)
 }
 
 /// The start of a fork that borrows from a stack. Its maker waits until it has ended.
@@ -346,5 +350,48 @@ impl Engine {
             });
             self.settle(frame, ended_cell);
         });
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::Config;
+    use crate::effort::{locks, steps_of};
+    use crate::engine::rig::Rig;
+
+    #[test]
+    fn thieves_on_neighbouring_stacks_start_at_different_deques() {
+        let stack_and_guard = (8 << 20) + 4096;
+        assert_eq!([0, 1, 2, 3].map(|n| first_victim(n * stack_and_guard + 8, 4)), [0, 1, 2, 3]);
+    }
+
+    #[test]
+    fn a_spinning_searcher_sees_a_fork_only_while_there_is_one() {
+        let rig = Rig::new(Config::fixed(1));
+        let have_forks = || rig.control.lock().deques.have_forks();
+        rig.enter_task(None, |_| {
+            let fork = rig.pool.fork(|| ()).unwrap();
+            assert!(have_forks());
+            fork.wait().unwrap();
+            assert!(!have_forks());
+        });
+    }
+
+    #[test]
+    fn a_join_that_nobody_steals_from_takes_no_lock() {
+        let rig = Rig::new(Config::fixed(1));
+        rig.enter_task(None, |frame| {
+            frame.deque();
+            assert_eq!(locks(&steps_of(|| crate::join(|| (), || ()))), 0);
+        });
+    }
+
+    #[test]
+    fn a_scope_runs_its_own_forks_without_stealing_them() {
+        let rig = Rig::new(Config::fixed(1));
+        rig.enter_task(None, |_| rig.pool.scope(|scope| scope.fork(|_| ()))).unwrap();
+        assert_eq!(rig.stats().unwrap().steals, 0);
     }
 }

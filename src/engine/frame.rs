@@ -458,3 +458,25 @@ impl Frame {
         }
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::Config;
+    use crate::engine::rig::Rig;
+
+    #[test]
+    fn a_frame_gives_up_whatever_it_owns_when_it_ends() {
+        let (rig, lineage) = (Rig::new(Config::fixed(1)), Lineage::new(None, None));
+        for (forks, fails) in [(false, false), (false, true), (true, false), (true, true)] {
+            rig.enter_task(Some(Arc::clone(&lineage)), |frame| {
+                forks.then(|| frame.deque());
+                fails.then(|| frame.fail(Failure::new("unread")));
+                assert_eq!((frame.has_forked(), frame.has_failed()), (forks, fails));
+            });
+            assert_eq!(Arc::strong_count(&lineage), 1);
+            assert!(rig.control.lock().deques.is_empty());
+        }
+    }
+}

@@ -159,3 +159,41 @@ impl Locked<'_> {
         }
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use crate::Config;
+    use crate::engine::rig::{Rig, fill};
+
+    #[test]
+    fn a_flood_wakes_one_sleeper() {
+        let rig = Rig::new(Config::fixed(3));
+        (0..3).for_each(|_| rig.add_sleeper());
+        fill(&rig.pool, 10);
+        assert_eq!((rig.sleepers(), rig.searchers.count()), (2, 1));
+    }
+
+    #[test]
+    fn a_fork_gets_a_new_worker_only_if_none_is_coming_and_the_pool_is_short_of_them() {
+        type Setting = fn(&Rig);
+        let cases: [(bool, Setting, usize); 5] = [
+            (true, |_| (), 2),
+            (false, |_| (), 1),
+            (true, |rig| rig.searchers.add(false), 1),
+            (true, |rig| rig.control.lock().crew.starting = 1, 1),
+            (true, |rig| rig.control.lock().limits.core = 1, 1),
+        ];
+        for (case, (forks, set_up, workers)) in cases.into_iter().enumerate() {
+            let rig = Rig::new(Config::fixed(1));
+            rig.pool.resize(2, 2).unwrap();
+            set_up(&rig);
+            rig.enter_task(None, |frame| {
+                frame.deque();
+                forks.then(|| rig.pool.fork(|| ()).unwrap());
+                drop(rig.lock());
+                assert_eq!(rig.control.lock().crew.workers, workers, "case {case}");
+            });
+        }
+    }
+}

@@ -131,9 +131,7 @@ impl Engine {
             self.call_back(|| visit(task.info()));
             task
         });
-        if count > 0 {
-            locked.give_up_all(tasks, count, &Error::Cancelled).finish();
-        }
+        locked.give_up_all(tasks, count, &Error::Cancelled).finish();
         Ok(count)
     }
 

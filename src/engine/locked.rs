@@ -95,10 +95,8 @@ impl<'a> Locked<'a> {
     /// One worker for each runnable task that has none, up to core, and never none at all.
     fn start_missing_workers(&mut self) {
         let missing = self.control.core_target().max(1).saturating_sub(self.control.crew.workers);
-        if missing > 0 {
-            for _ in 0..missing.min(self.runnable().saturating_sub(self.free_workers())) {
-                self.start_worker();
-            }
+        for _ in 0..missing.min(self.runnable().saturating_sub(self.free_workers())) {
+            self.start_worker();
         }
     }
 
@@ -167,5 +165,51 @@ impl Drop for Afterwards<'_> {
         if self.terminate {
             self.engine.terminate();
         }
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::Config;
+    use crate::engine::rig::{Rig, fill};
+
+    type Change = fn(&mut Control);
+
+    fn waker() -> Waker {
+        Waker::noop().clone()
+    }
+
+    #[test]
+    fn workers_leave_their_fast_path_for_each_thing_that_needs_it_and_for_nothing_else() {
+        let cases: [(Change, bool, bool); 7] = [
+            (|_| (), false, false),
+            (|control| control.limits.max = 1, true, true),
+            (|control| control.blocked_submitters.add(waker()), true, true),
+            (|control| control.room_watchers.add(waker()), true, true),
+            (|control| control.key_watchers.add(waker()), true, true),
+            (|control| control.idle_watchers.add(waker()), false, true),
+            (|control| control.state = State::Shutdown, false, true),
+        ];
+        for (case, (change, needs_attention, wants_report)) in cases.into_iter().enumerate() {
+            let rig = Rig::new(Config::new(2, 2, 0));
+            change(&mut rig.lock().control);
+            let dispatch = rig.dispatch.lock();
+            let flags = (dispatch.needs_attention, dispatch.wants_report);
+            assert_eq!(flags, (needs_attention, wants_report), "case {case}");
+        }
+    }
+
+    #[test]
+    fn the_hint_says_whether_a_searcher_has_work_or_should_leave() {
+        let rig = Rig::new(Config::fixed(1));
+        let hint = || (drop(rig.lock()), rig.searchers.hint()).1;
+        fill(&rig.pool, 1);
+        assert!(hint());
+        rig.take();
+        assert!(!hint());
+        rig.pool.shutdown().unwrap();
+        assert!(hint());
     }
 }

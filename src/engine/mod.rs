@@ -24,6 +24,9 @@ mod loan;
 mod locked;
 mod observe;
 mod rejection;
+#[cfg(test)]
+#[cfg(not(loom))]
+mod rig;
 mod shortcut;
 mod spawn;
 mod waiting;

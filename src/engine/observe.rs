@@ -135,3 +135,34 @@ fn split_task_time(ran: u64) -> Option<(Duration, Duration)> {
     let waiting_for_cpu = now.waiting_for_cpu.saturating_sub(before.waiting_for_cpu);
     Some((Duration::from_nanos(in_tasks).saturating_sub(on_cpu + waiting_for_cpu), on_cpu))
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::Config;
+    use crate::engine::rig::Rig;
+
+    #[test]
+    fn only_the_workers_of_a_timed_pool_ask_for_their_usage() {
+        for (timing, is_worker) in [(true, true), (true, false), (false, true)] {
+            let rig = Rig::new(Config::fixed(1).timing(timing));
+            let start = |frame: &Frame| _ = rig.start_clock(frame, None);
+            reset_meter();
+            if is_worker {
+                rig.enter_as_worker(1, start)
+            } else {
+                rig.enter_task(None, start)
+            }
+            assert_eq!(METER.with(|meter| meter.get().is_some()), timing && is_worker);
+        }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn they_ask_again_after_each_interval_of_task_time() {
+        METER.with(|meter| meter.set(Some((thread_usage(), 0))));
+        let asked = [1, USAGE_INTERVAL - 2, 1, 1].map(|ran| split_task_time(ran).is_some());
+        assert_eq!(asked, [false, false, true, false]);
+    }
+}

@@ -259,6 +259,36 @@ impl<'a> RoomWait<'a> {
 }
 
 #[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::Config;
+    use crate::effort::{Step, pauses, steps_with};
+    use crate::engine::rig::{Rig, fill};
+
+    #[test]
+    fn a_blocked_submitter_looks_less_often_at_a_longer_queue() {
+        assert_eq!([0, 100, 1000, 100_000].map(retry_gap), [2, 12, 125, 128]);
+    }
+
+    #[test]
+    fn a_blocked_submitter_spins_until_there_is_room() {
+        let rig = Rig::new(Config::new(1, 1, 1));
+        fill(&rig.pool, 1);
+        let mut wait = RoomWait { patience: Patience::endless(), ..RoomWait::new(&rig, FOREVER) };
+        let mut looks = 0;
+        let work = |step| {
+            looks += u32::from(step == Step::Pause(7));
+            if (step, looks) == (Step::Pause(7), 3) {
+                rig.take();
+            }
+        };
+        let steps = steps_with(work, || wait.wait(None, 7, 0, Deadline::NEVER).unwrap());
+        assert_eq!(pauses(&steps), [7; 3]);
+    }
+}
+
+#[cfg(test)]
 #[cfg(loom)]
 mod models {
     use super::*;

@@ -195,7 +195,9 @@ mod tests {
 
     use super::*;
     use crate::engine::Submission;
+    use crate::engine::rig::{Rig, fill};
     use crate::job::Once;
+    use crate::support::allocator::with_budget;
     use crate::sync::{Deadline, Interrupts};
     use crate::task::Task;
     use crate::{Config, FOREVER};
@@ -214,6 +216,40 @@ mod tests {
         assert_eq!(by_lock, if asymmetric::available() { WARM_UP + 1 } else { 2 * WARM_UP });
         drop(release);
         engine.shutdown().and(engine.await_termination(FOREVER, Interrupts::Ignored)).unwrap();
+    }
+
+    #[test]
+    fn nothing_is_prepared_before_the_warm_up_or_opened_twice() {
+        let rig = Rig::new(Config::new(1, 1, 0).rejection(Policy::CallerRuns));
+        fill(&rig.pool, 1);
+        assert!(rig.shortcut.slots.get().is_none() && !rig.shortcut.seems_open());
+        let mut control = rig.control.lock();
+        control.ran_on_caller += WARM_UP;
+        assert!(rig.prepare_shortcut(&control));
+        control.shortcut.is_open = true;
+        assert!(!rig.prepare_shortcut(&control));
+    }
+
+    #[test]
+    fn it_opens_only_if_it_is_wanted_and_the_pool_is_still_full_and_runs_on_callers() {
+        let cases = [
+            (true, Policy::CallerRuns, 0, true),
+            (false, Policy::CallerRuns, 0, false),
+            (true, Policy::Abort, 0, false),
+            (true, Policy::CallerRuns, 1, false),
+        ];
+        for (is_wanted, policy, capacity, opens) in cases {
+            let rig = Rig::new(Config::new(1, 1, capacity).rejection(policy));
+            rig.lock().control.shortcut.is_wanted = is_wanted;
+            assert_eq!(rig.shortcut.seems_open(), opens, "{is_wanted} {policy:?} {capacity}");
+        }
+    }
+
+    #[test]
+    fn a_caller_does_without_a_slot_if_there_is_no_memory() {
+        let shortcut = Shortcut::default();
+        with_budget(0, || shortcut.claim_slot());
+        assert!(shortcut.own_slot().is_none());
     }
 }
 

@@ -8,6 +8,7 @@ use std::task::Waker;
 
 use super::forks::{Deques, Fork, lineage_of};
 use super::{Engine, Frame, Locked};
+use crate::effort::note;
 use crate::fork_join::Lineage;
 use crate::sync::{Deadline, Interrupts, Parker, Patience, wait_sliced};
 use crate::task::{CellRef, Task, Watcher};
@@ -150,6 +151,7 @@ impl Locked<'_> {
 
     #[cold]
     fn rescue(&mut self) {
+        note!(SlowPath);
         sys::secure_headroom();
         let stuck = self.control.waiters.list.iter().enumerate().filter(|(_, w)| w.is_stuck_worker);
         let awaited: Vec<_> = stuck
@@ -280,5 +282,45 @@ impl Wait<'_> {
             Some(Next::LookAgain) | None => found.or(woken.then_some(Next::LookAgain)),
             ordered => ordered,
         }
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::Config;
+    use crate::effort::{Step, steps_of};
+    use crate::engine::rig::{Rig, fill};
+
+    fn waiter(is_stuck_worker: bool, joins: Option<Arc<Lineage>>) -> Waiter {
+        let (waker, tasks) = (Waker::noop().clone(), Vec::new());
+        Waiter { waker, is_stuck_worker, joins, tasks, next: Next::LookAgain }
+    }
+
+    #[test]
+    fn forks_are_announced_only_while_a_joiner_sleeps() {
+        let mut waiters = Waiters::default();
+        waiters.add(waiter(false, Some(Lineage::new(None, None))));
+        assert!(waiters.want_forks());
+        waiters.remove(Waker::noop());
+        assert!(!waiters.want_forks());
+    }
+
+    #[test]
+    fn a_rescue_is_sought_only_if_a_worker_is_stuck_and_work_waits() {
+        let seeks = |mut locked: Locked<'_>| {
+            steps_of(|| locked.rescue_stalled_workers()).contains(&Step::SlowPath)
+        };
+        let rig = Rig::new(Config::fixed(1));
+        rig.lock().control.waiters.add(waiter(true, None));
+        assert!(!seeks(rig.lock()));
+        fill(&rig.pool, 1);
+        assert!(seeks(rig.lock()));
+
+        let mut locked = rig.lock();
+        locked.control.waiters.remove(Waker::noop());
+        locked.control.remove_worker();
+        assert!(!seeks(locked));
     }
 }

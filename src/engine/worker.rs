@@ -60,23 +60,7 @@ impl Engine {
     pub(super) fn work(&self, number: u64, first: Option<Task>) {
         super::observe::reset_meter();
         let first = self.run_start_hook(first);
-        self.enter_as_worker(number, |frame| {
-            Worker {
-                engine: self,
-                frame,
-                bare: Bare::spent(),
-                stamp: 0,
-                now: None,
-                parker: Parker::new(),
-                deques: Deques::default(),
-                idle_since: None,
-                must_report: true,
-                streaming: false,
-                forks_turn: true,
-                has_loan: false,
-            }
-            .serve(first);
-        });
+        self.enter_as_worker(number, |frame| Worker::new(self, frame).serve(first));
         if self.check_process().is_ok() {
             self.call_hook(self.hooks.worker_stop.as_deref());
             self.lock().control.crew.present -= 1;
@@ -106,7 +90,24 @@ impl Locked<'_> {
     }
 }
 
-impl Worker<'_> {
+impl<'a> Worker<'a> {
+    fn new(engine: &'a Engine, frame: &'a Frame) -> Self {
+        Self {
+            engine,
+            frame,
+            bare: Bare::spent(),
+            stamp: 0,
+            now: None,
+            parker: Parker::new(),
+            deques: Deques::default(),
+            idle_since: None,
+            must_report: true,
+            streaming: false,
+            forks_turn: true,
+            has_loan: false,
+        }
+    }
+
     fn serve(&mut self, first: Option<Task>) {
         let engine = self.engine;
         let has_task_hooks = engine.hooks.watch_tasks();
@@ -425,7 +426,8 @@ impl Worker<'_> {
         let mut locked = engine.lock();
         let may_retire = locked.control.idle_workers_may_retire();
         self.idle_since = may_retire.then(|| self.idle_since.unwrap_or_else(Instant::now));
-        let (retires, timer) = (self.retires_at(&locked), locked.take_over_from_clock());
+        let retires = self.retires_at(&locked);
+        let timer = locked.take_over_from_clock(|| engine.now());
         locked.fifo().release_buffers();
         locked.stop_searching();
         locked.control.crew.sleepers.add(self.parker.waker());
@@ -463,3 +465,7 @@ impl Worker<'_> {
         Some(first)
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests;

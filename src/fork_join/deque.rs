@@ -309,6 +309,28 @@ impl Deque {
 }
 
 #[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_owner_fences_only_within_reach_of_where_thieves_have_been() {
+        let deque = Deque { reach: 5, exposed: 6.into(), ..Deque::new() };
+        let exposed = || deque.exposed.load(Relaxed);
+        // SAFETY: this thread is the owner.
+        (0..6).for_each(|_| _ = unsafe { deque.push(ptr::null_mut(), |_| false) });
+        let after_steals = [(); 5].map(|()| (deque.steal(|_| true).unwrap(), exposed()).1);
+        assert_eq!(after_steals, [6, 6, 6, 6, 11]);
+        // A thief has had a look at the last entry, and left it.
+        deque.claimed.store(7, Relaxed);
+        deque.exposed.store(20, Relaxed);
+        // SAFETY: the same.
+        let after_pops = [(); 2].map(|()| (unsafe { deque.pop() }.is_some(), exposed()));
+        assert_eq!(after_pops, [(true, 20), (false, 11)]);
+    }
+}
+
+#[cfg(test)]
 #[cfg(loom)]
 mod models {
     use loom::sync::Arc;
@@ -326,6 +348,7 @@ mod models {
         model.preemption_bound.get_or_insert(3);
         model.check(move || {
             let deque = Arc::new(Deque::new());
+            assert_eq!(deque.reach, REACH, "the owner must be able to do without fences");
             let shared = deque.clone();
             let thief = thread::spawn(move || {
                 [true, thief_accepts].map(|accepts| shared.steal(|_| accepts).map(Entry::addr))

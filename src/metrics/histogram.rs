@@ -107,4 +107,9 @@ mod tests {
         assert_eq!(nanos, [500_500, 524_288, 917_504, 1_000_000, 1_000_000]);
         assert_eq!(histogram.count_up_to(1 << 16), 65);
     }
+
+    #[test]
+    fn the_longest_time_is_in_the_last_bucket() {
+        assert_eq!(bucket_of(u64::MAX), BUCKETS - 1);
+    }
 }

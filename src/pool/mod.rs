@@ -107,6 +107,12 @@ impl PoolHandle {
         Self { engine, needs_cell, needs_tag, queue_need, terms, options, group }
     }
 
+    #[cfg(test)]
+    #[cfg(not(loom))]
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
     /// A handle whose submissions get these options, on top of this handle's own.
     pub fn with_options(&self, options: TaskOptions) -> Self {
         Self::new(Arc::clone(&self.engine), options.over(&self.options), self.group.clone())

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::line::Line;
 use crate::Key;
+use crate::effort::note;
 use crate::sys::has_headroom;
 use crate::task::{CellRef, Kind, Place, SMALL_LANE, Tag, Task};
 
@@ -102,6 +103,11 @@ impl Hasher for AlreadyHashed {
     }
 }
 
+/// Whether the table of keys is worth shrinking.
+fn is_mostly_empty(keys: usize, capacity: usize) -> bool {
+    capacity > 128 && keys < capacity / 8
+}
+
 fn tag(cell: &CellRef) -> &Tag {
     cell.tag().expect("a ranked cell has a tag")
 }
@@ -173,10 +179,10 @@ impl Ranked {
     fn forget_key(&mut self, key: &Key) {
         let lanes = self.keys.remove(key).into_iter().flat_map(Line::into_lanes);
         lanes.for_each(|lane| self.keep_as_spare(lane));
-        if self.keys.capacity() > 128 && self.keys.len() < self.keys.capacity() / 8 {
+        if is_mostly_empty(self.keys.len(), self.keys.capacity()) {
             // Not `shrink_to`, which aborts if there is no memory for the smaller table.
             let mut smaller = HashMap::default();
-            if smaller.try_reserve(2 * self.keys.len()).is_ok() {
+            if smaller.try_reserve(self.keys.len()).is_ok() {
                 smaller.extend(self.keys.drain());
                 self.keys = smaller;
             }
@@ -279,6 +285,7 @@ impl Ranked {
 
     /// How many are in levels above this priority.
     pub(crate) fn count_above(&self, priority: i32) -> usize {
+        note!(SlowPath);
         self.levels.range((Excluded(priority), Unbounded)).map(|(_, lane)| lane.len()).sum()
     }
 
@@ -298,14 +305,41 @@ impl Ranked {
 }
 
 #[cfg(test)]
+#[cfg(not(loom))]
 mod tests {
     use std::hash::BuildHasher;
 
     use super::*;
+    use crate::job::Once;
 
     #[test]
     fn different_keys_spread_over_the_table() {
         let hash = |key: u64| Ranked::default().keys.hasher().hash_one(Key::from(key)) % 1024;
         assert!(std::collections::BTreeSet::from_iter((0..1024).map(hash)).len() > 512);
+    }
+
+    #[test]
+    fn only_a_large_table_that_is_less_than_an_eighth_full_shrinks() {
+        let tables = [(0, 128), (0, 129), (99, 800), (100, 800)];
+        assert_eq!(
+            tables.map(|(keys, room)| is_mostly_empty(keys, room)),
+            [false, true, true, false]
+        );
+    }
+
+    #[test]
+    fn a_bounded_number_of_emptied_lanes_is_kept() {
+        let mut ranked = Ranked::default();
+        (1..=100)
+            .for_each(|level| ranked.push_to_level(level, Task::bare(Once::new(|| ())).unwrap()));
+        while ranked.pop().is_some() {}
+        assert_eq!(ranked.spare_lanes.len(), SPARE_LANES);
+    }
+
+    #[test]
+    fn keys_are_not_searched_while_no_task_is_behind_one() {
+        let mut ranked = Ranked::default();
+        ranked.keys.insert(Key::from(1), Line::default());
+        assert_eq!(ranked.key_lines().count(), 0);
     }
 }

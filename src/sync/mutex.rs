@@ -26,6 +26,7 @@ mod real {
     use std::sync::atomic::AtomicU8;
     use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+    use crate::effort::note;
     use crate::sync::{back_off, pause};
     use crate::sys::{self, sanitizer};
 
@@ -82,6 +83,7 @@ mod real {
 
         #[inline(always)]
         fn lock_from_round(&self, first_round: u32, mark: u8) -> MutexGuard<'_, T> {
+            note!(Lock(std::ptr::from_ref(self).addr()));
             if !self.lock.try_take(HELD) {
                 self.lock.contend(first_round, mark);
             }
@@ -153,6 +155,40 @@ mod real {
         fn drop(&mut self) {
             sanitizer::release(&self.mutex.lock);
             self.mutex.lock.state.store(FREE, Release);
+        }
+    }
+
+    #[cfg(test)]
+    #[cfg(not(loom))]
+    mod tests {
+        use super::*;
+        use crate::effort::{Step, pauses, steps_of, steps_with};
+
+        #[test]
+        fn a_contender_pauses_ever_longer_and_then_polls_while_others_sleep_behind_it() {
+            type Way = fn(&Mutex<()>) -> MutexGuard<'_, ()>;
+            let all = [1, 2, 4, 8, 16, 32, 64, 128];
+            for (lock, skipped) in [(Mutex::lock as Way, 0), (Mutex::lock_patiently, 6)] {
+                let mutex = Mutex::new(());
+                let mut held = Some(mutex.lock());
+                let release = |step| {
+                    if step == Step::Yield {
+                        held = None;
+                        assert!(mutex.lock.contenders.is_locked());
+                    }
+                };
+                assert_eq!(pauses(&steps_with(release, || lock(&mutex))), all[skipped..]);
+            }
+        }
+
+        #[test]
+        fn a_holder_steps_aside_only_for_a_contender_that_has_left_its_mark() {
+            for (mark, expected) in [(HELD, [].as_slice()), (WANTED, &[STEP_ASIDE])] {
+                let mutex = Mutex::new(());
+                let guard = mutex.lock();
+                assert!(!mutex.lock.try_take(mark));
+                assert_eq!(pauses(&steps_of(|| unlock_fairly(guard))), expected);
+            }
         }
     }
 }

@@ -7,11 +7,17 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
+#[cfg(any(not(target_os = "linux"), loom))]
+use condvar::Token;
+#[cfg(all(target_os = "linux", not(loom)))]
+use futex::Token;
+
 use super::Deadline;
+use crate::effort::note;
 
 /// A wake-up that comes before [`park`](Self::park) is kept for it. There are no spurious ones.
 #[derive(Default)]
-pub(crate) struct Parker(token::Token);
+pub(crate) struct Parker(Token);
 
 impl Parker {
     pub(crate) fn new() -> Arc<Self> {
@@ -45,6 +51,7 @@ impl Parker {
 
     /// True if woken, false if the deadline passed.
     pub(crate) fn park(&self, deadline: Deadline) -> bool {
+        note!(Park);
         self.0.take(deadline)
     }
 }
@@ -56,7 +63,7 @@ impl Wake for Parker {
 }
 
 #[cfg(all(target_os = "linux", not(loom)))]
-mod token {
+mod futex {
     use std::sync::atomic::AtomicU32;
     use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -101,8 +108,8 @@ mod token {
     }
 }
 
-#[cfg(any(not(target_os = "linux"), loom))]
-mod token {
+#[cfg(any(not(target_os = "linux"), loom, test))]
+mod condvar {
     #[cfg(loom)]
     use loom::sync::{Condvar, Mutex};
     #[cfg(not(loom))]
@@ -137,5 +144,38 @@ mod token {
             *self.given.lock().unwrap() = true;
             self.changed.notify_one();
         }
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+
+    /// Each of the three is a way to use one token.
+    fn check(give: impl Fn() + Sync, is_given: impl Fn() -> bool, take: impl Fn(Deadline) -> bool) {
+        let _watchdog = crate::support::Watchdog::start(None);
+        let moment = Deadline::after(Duration::from_millis(1));
+        assert!(!is_given() && !take(moment) && moment.has_passed());
+        give();
+        assert!(is_given() && take(moment) && !is_given() && !take(moment));
+        for deadline in [Deadline::NEVER, Deadline::after(crate::support::HOUR)] {
+            std::thread::scope(|scope| {
+                scope.spawn(&give);
+                assert!(take(deadline));
+            });
+        }
+    }
+
+    #[test]
+    fn a_wake_up_is_kept_for_one_sleep() {
+        let parker = Parker::new();
+        check(|| parker.waker().wake(), || parker.is_woken(), |deadline| parker.park(deadline));
+    }
+
+    #[test]
+    fn so_it_is_on_a_system_without_futexes() {
+        let token = condvar::Token::default();
+        check(|| token.give(), || token.is_given(), |deadline| token.take(deadline));
     }
 }

@@ -5,6 +5,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::thread_cell;
+use crate::effort::note;
 use crate::{Error, host, sys};
 
 /// When a wait ends. A time too far away to represent is never.
@@ -98,6 +99,13 @@ impl Patience {
         Self { start: Instant::now(), slept: false }
     }
 
+    /// One whose spin lasts until it succeeds, however slow the machine is.
+    #[cfg(test)]
+    #[cfg(not(loom))]
+    pub(crate) fn endless() -> Self {
+        Self { start: Instant::now() + crate::support::HOUR, slept: false }
+    }
+
     /// Polls `ready` for a moment. If this gives false, the caller is taken to sleep.
     pub(crate) fn spin(&mut self, deadline: Deadline, ready: impl FnMut() -> bool) -> bool {
         self.spin_with_gap(deadline, 1, ready)
@@ -145,6 +153,7 @@ impl Drop for Patience {
 #[inline]
 pub(crate) fn pause(times: u32) {
     if !cfg!(loom) {
+        note!(Pause(times));
         (0..times).for_each(|_| spin_loop());
     }
 }
@@ -159,6 +168,7 @@ pub(crate) fn back_off(mut done: impl FnMut() -> bool) {
         #[cfg(loom)]
         loom::thread::yield_now();
         if cfg!(loom) || attempts <= YIELDS {
+            note!(Yield);
             std::thread::yield_now();
         } else {
             // Not `thread::sleep`, which is a cancellation point.
@@ -209,5 +219,77 @@ impl WaitList {
     /// For a list that has been moved out from under its lock.
     pub(crate) fn wake_all(self) {
         self.0.into_iter().for_each(Waker::wake);
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::effort::{Step, pauses, steps_of};
+
+    /// Whether a wait that is about to end spins.
+    fn spins() -> bool {
+        Patience::endless().spin(Deadline::NEVER, || true)
+    }
+
+    fn fail_a_spin() {
+        assert!(!Patience::endless().spin(Deadline::after(Duration::ZERO), || true));
+    }
+
+    #[test]
+    fn spins_that_keep_failing_become_rarer_until_one_succeeds() {
+        let skips = [(); 9].map(|()| {
+            fail_a_spin();
+            SKIPS.with(Cell::take)
+        });
+        assert_eq!(skips, [0, 1, 3, 7, 15, 31, 63, 64, 64]);
+        assert!(spins());
+        fail_a_spin();
+        fail_a_spin();
+        assert_eq!([spins(), spins()], [false, true]);
+    }
+
+    #[test]
+    fn a_wait_spins_no_more_once_it_has_slept() {
+        let mut patience = Patience::endless();
+        assert!(!patience.spin(Deadline::after(Duration::ZERO), || true));
+        assert!(!patience.spin(Deadline::NEVER, || true));
+    }
+
+    #[test]
+    fn a_long_sleep_spares_the_next_wait_its_spin() {
+        let long_ago = Instant::now() - 2 * SHORT_WAIT;
+        drop(Patience { start: long_ago, slept: false });
+        assert!(spins());
+        drop(Patience { start: long_ago, slept: true });
+        assert_eq!([spins(), spins()], [false, true]);
+    }
+
+    #[test]
+    fn a_spin_reads_the_clock_once_in_32_pauses() {
+        let spin = || {
+            SKIPS.with(Cell::take);
+            let end = Deadline::after(Duration::from_millis(1));
+            let outlast = || {
+                std::thread::sleep(end.left().unwrap());
+                false
+            };
+            pauses(&steps_of(|| Patience::endless().spin_with_gap(end, 8, outlast)))
+        };
+        // A thread that is preempted at once never begins.
+        assert_eq!(
+            std::iter::repeat_with(spin).find(|pauses| !pauses.is_empty()),
+            Some(vec![8; 4])
+        );
+    }
+
+    #[test]
+    fn backing_off_yields_at_first_and_then_sleeps() {
+        let mut attempts = 0..18;
+        let steps = steps_of(|| back_off(|| attempts.next().is_none()));
+        assert_eq!(steps, [[Step::Yield; 16].as_slice(), &[Step::Park; 2]].concat());
     }
 }

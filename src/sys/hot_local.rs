@@ -85,3 +85,26 @@ fn thread_pointer() -> Option<usize> {
         _ => { None }
     }
 }
+
+#[cfg(test)]
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_reaches_each_threads_own_value_without_a_call() {
+        thread_local!(static KEY: u8 = const { 0 });
+        static HOT: HotLocal<u8> = HotLocal::new(&KEY);
+        for _ in 0..2 {
+            let check = || {
+                learn_layout();
+                // SAFETY: the call has no preconditions. In glibc, a thread is its thread pointer.
+                assert_eq!(thread_pointer(), Some(unsafe { libc::pthread_self() } as usize));
+                let own = KEY.with(ptr::from_ref);
+                assert_eq!(HOT.with(ptr::from_ref), own);
+                assert_eq!(HOT.with_if_near(ptr::from_ref), Some(own));
+            };
+            std::thread::spawn(check).join().unwrap();
+        }
+    }
+}

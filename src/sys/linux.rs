@@ -260,3 +260,85 @@ impl Drop for Pthread {
         }
     }
 }
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::effort::{Step, steps_of};
+    use crate::support::in_new_process;
+    use crate::sync::asymmetric;
+    use crate::{Config, ThreadPool};
+
+    /// Has the kernel refuse `membarrier` to this thread and its children, as a sandbox may.
+    fn enter_sandbox() {
+        use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+        let rule = |code, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+        let mut rules = [
+            rule(BPF_LD | BPF_W | BPF_ABS, mem::offset_of!(libc::seccomp_data, nr) as u32, 0),
+            rule(BPF_JMP | BPF_JEQ, libc::SYS_membarrier as u32, 1),
+            rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
+            rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+        ];
+        let filter = libc::sock_fprog { len: rules.len() as u16, filter: rules.as_mut_ptr() };
+        // SAFETY: the filter outlives the call, which copies it.
+        unsafe {
+            assert_eq!(
+                libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize),
+                0
+            );
+            assert_eq!(
+                libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as usize, &filter),
+                0
+            );
+        }
+    }
+
+    #[test]
+    fn a_fork_join_pool_sets_up_the_fence_and_a_later_sandbox_turns_it_into_a_sleep() {
+        in_new_process(|| {
+            // SAFETY: the call takes no pointers.
+            let commands =
+                unsafe { libc::syscall(libc::SYS_membarrier, libc::MEMBARRIER_CMD_QUERY, 0, 0) };
+            let has_it = commands.max(0) as c_int & libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED != 0;
+            drop(ThreadPool::new(Config::fixed(1)));
+            assert!(!fence_all_threads());
+            drop(ThreadPool::new(Config::fork_join(1)));
+            assert_eq!([fence_all_threads(), can_fence_all_threads()], [has_it; 2]);
+            assert_eq!(steps_of(asymmetric::heavy).is_empty(), has_it);
+            enter_sandbox();
+            assert_eq!(steps_of(asymmetric::heavy), [Step::Park]);
+        });
+    }
+
+    #[test]
+    fn joins_work_in_a_sandbox_that_never_allows_the_fence() {
+        fn leaves(depth: u32) -> u32 {
+            let Some(depth) = depth.checked_sub(1) else { return 1 };
+            let (left, right) = crate::join(|| leaves(depth), || leaves(depth));
+            left + right
+        }
+        in_new_process(|| {
+            enter_sandbox();
+            let pool = ThreadPool::new(Config::fork_join(2)).unwrap();
+            assert!(!can_fence_all_threads());
+            assert_eq!(pool.submit(|| leaves(12)).unwrap().wait(), Ok(4096));
+        });
+    }
+
+    #[test]
+    fn a_fork_counts_once_however_many_pools_there_have_been() {
+        in_new_process(|| {
+            (0..3).for_each(|_| drop(ThreadPool::new(Config::fixed(1))));
+            let mut status = 0;
+            // SAFETY: the child only reads an atomic and exits.
+            unsafe {
+                match libc::fork() {
+                    0 => libc::_exit(generation().into()),
+                    child => assert_eq!(libc::waitpid(child, &mut status, 0), child),
+                }
+            }
+            assert_eq!(libc::WEXITSTATUS(status), 1);
+        });
+    }
+}

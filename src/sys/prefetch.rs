@@ -2,9 +2,12 @@
 
 #![allow(unsafe_code)]
 
+use crate::effort::note;
+
 /// Any address will do: a prefetch never faults.
 #[inline(always)]
 pub(crate) fn for_reading<T>(_address: *const T) {
+    note!(Fetch(_address.addr()));
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the instruction has no effect that a program can see.
     unsafe {
@@ -14,6 +17,7 @@ pub(crate) fn for_reading<T>(_address: *const T) {
 
 #[inline(always)]
 pub(crate) fn for_writing<T>(_address: *const T) {
+    note!(Fetch(_address.addr()));
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the same. The intrinsic would emit it only with a target feature.
     unsafe {

@@ -101,4 +101,22 @@ mod tests {
         assert!(std::iter::from_fn(|| lane.pop()).eq((0..10_000).step_by(100)));
         assert_eq!(lane.capacity(), SMALL_LANE);
     }
+
+    #[test]
+    fn holes_go_only_when_they_outnumber_the_items() {
+        let mut lane = Lane::default();
+        (0..10).for_each(|ticket| lane.push(ticket, ()));
+        let slots = [1, 2, 3, 4, 5, 6].map(|ticket| (lane.remove(ticket), lane.slots.len()).1);
+        assert_eq!(slots, [10, 10, 10, 10, 10, 4]);
+    }
+
+    #[test]
+    fn it_shrinks_only_when_it_is_less_than_a_quarter_full() {
+        let mut lane = Lane::default();
+        (0..1024).for_each(|ticket| lane.push(ticket, ()));
+        while lane.capacity() == 1024 {
+            lane.pop();
+        }
+        assert_eq!((lane.len(), lane.capacity()), (255, 512));
+    }
 }

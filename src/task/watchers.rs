@@ -6,6 +6,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::state::{HAS_CALLBACKS, Header, PINNED, SEALED, SETTLED, WATCHED};
+use crate::effort::note;
 use crate::hooks::ErrorHandler;
 use crate::sync::atomic::Ordering::Release;
 use crate::sync::back_off;
@@ -140,6 +141,7 @@ impl Header {
 
     #[cold]
     pub(super) fn wait_for_pin(&self) {
+        note!(SlowPath);
         back_off(|| self.load() & PINNED == 0);
     }
 
@@ -161,10 +163,8 @@ impl Header {
 #[cfg(test)]
 #[cfg(not(loom))]
 mod tests {
-    use std::thread;
-    use std::time::Duration;
-
     use super::*;
+    use crate::effort::{Step, locks, steps_of, steps_with};
     use crate::job::Once;
     use crate::task::{CellRef, Kind};
 
@@ -172,26 +172,43 @@ mod tests {
         CellRef::new(Once::new(|| ()), Kind::Task, (), (), std::ptr::null()).unwrap()
     }
 
-    /// Gives the thread ample time to return too early.
-    fn is_held_up<T>(thread: &thread::ScopedJoinHandle<'_, T>) -> bool {
-        thread::sleep(Duration::from_millis(20));
-        !thread.is_finished()
-    }
-
     #[test]
     fn sealing_waits_for_whoever_uses_the_pool() {
         let cell = cell();
-        thread::scope(|scope| {
-            let held_up = cell.with_pool(|_| is_held_up(&scope.spawn(|| cell.clone().seal())));
-            assert_eq!(held_up, Some(true));
-        });
+        assert_eq!(cell.with_pool(|_| cell.load() & PINNED), Some(PINNED));
+        cell.set(PINNED);
+        let unpin =
+            |step| _ = (step == Step::Yield).then(|| cell.state.fetch_and(!PINNED, Release));
+        assert_eq!(steps_with(unpin, || cell.clone().seal()), [Step::SlowPath, Step::Yield]);
         assert_eq!(cell.with_pool(|_| ()), None);
+    }
+
+    #[test]
+    fn a_cell_that_nobody_watches_or_pins_ends_with_no_lock_and_no_wait() {
+        let cell = cell();
+        assert_eq!(steps_of(|| cell.clone().seal().settle(&ErrorHandler::default())), []);
+    }
+
+    #[test]
+    fn a_cell_that_only_has_a_waiter_is_not_searched_for_callbacks() {
+        let cell = cell();
+        assert!(cell.watch(Watcher::Waiter(Waker::noop().clone())).is_ok());
+        assert_eq!(locks(&steps_of(|| cell.clone().seal().settle(&ErrorHandler::default()))), 1);
+    }
+
+    #[test]
+    fn a_sealed_cell_stays_so_when_it_settles_in_one_step() {
+        let cell = cell();
+        // SAFETY: the cell is new, and that is its output.
+        let handle = unsafe { cell.new_handle::<()>() };
+        cell.seal().settle(&ErrorHandler::default());
+        assert_eq!(handle.cell().with_pool(|_| ()), None);
     }
 
     #[test]
     fn a_cell_settles_in_one_step_only_with_a_handle_and_no_pin() {
         let cell = cell();
-        assert!(cell.clone().settle_quietly().is_err());
+        assert!(!cell.is_quiet() && cell.clone().settle_quietly().is_err());
         // SAFETY: the cell is new, and that is its output.
         let handle = unsafe { cell.new_handle::<()>() };
         assert_eq!(cell.with_pool(|_| cell.clone().settle_quietly().is_ok()), Some(false));
@@ -216,12 +233,13 @@ mod tests {
     #[test]
     fn a_callback_that_comes_too_late_comes_back_once_the_cell_has_settled() {
         let cell = cell();
-        let sealed = cell.clone().seal();
-        thread::scope(|scope| {
-            let adder = scope.spawn(|| cell.watch(Watcher::Callback(Box::new(|| ()))).is_err());
-            let held_up = is_held_up(&adder);
-            sealed.settle(&ErrorHandler::default());
-            assert!(held_up && adder.join().unwrap());
-        });
+        let mut sealed = Some(cell.clone().seal());
+        let settle = |step| {
+            if step == Step::Yield {
+                sealed.take().unwrap().settle(&ErrorHandler::default());
+            }
+        };
+        steps_with(settle, || assert!(cell.watch(Watcher::Callback(Box::new(|| ()))).is_err()));
+        assert!(cell.is_settled());
     }
 }

@@ -218,9 +218,7 @@ impl TimerHeap {
         if index < self.ordered {
             self.ordered -= 1;
             self.entries.swap(index, self.ordered);
-            if index < self.ordered {
-                self.restore(index);
-            }
+            self.restore(index);
             index = self.ordered;
         }
         let removed = self.entries.swap_remove(index);
@@ -400,5 +398,43 @@ mod tests {
             heap.order_some(first - NOTICE);
         }
         assert_eq!(heap.next_event(), Some(first));
+    }
+
+    #[test]
+    fn no_timer_precedes_itself() {
+        let entry = Entry { due: 1, cell: timer(Kind::OneShot, 1, 7) };
+        assert!(!entry.precedes(&entry));
+    }
+
+    #[test]
+    fn a_timer_is_left_unordered_only_if_it_is_more_than_twice_the_notice_away() {
+        let mut heap = TimerHeap::default();
+        [0, 1]
+            .into_iter()
+            .for_each(|more| heap.push(timer(Kind::OneShot, 2 * NOTICE + more, 0), 0));
+        assert_eq!(heap.ordered, 1);
+    }
+
+    #[test]
+    fn a_removal_is_put_off_only_if_many_timers_are_distant() {
+        for (distant, is_put_off) in [(1, false), (UNCACHED - 1, false), (UNCACHED, true)] {
+            let mut heap = TimerHeap::default();
+            heap.push(timer(Kind::OneShot, 1, 0), 0);
+            let cells = Vec::from_iter((0..distant).map(|_| timer(Kind::OneShot, 9 * NOTICE, 0)));
+            cells.iter().for_each(|cell| heap.push(cell.clone(), 0));
+            heap.remove(&cells[0]);
+            assert_eq!(heap.gap.is_some(), is_put_off, "{distant}");
+        }
+    }
+
+    #[test]
+    fn it_halves_when_it_is_less_than_a_quarter_full_unless_it_is_small() {
+        let mut heap = TimerHeap::default();
+        (0..256).for_each(|n| heap.push(timer(Kind::OneShot, 1, n), 0));
+        let sizes =
+            std::iter::from_fn(|| heap.pop_due(1).map(|_| (heap.len(), heap.entries.capacity())));
+        let mut sizes = Vec::from_iter(sizes);
+        sizes.dedup_by_key(|(_, capacity)| *capacity);
+        assert_eq!(sizes, [(255, 256), (63, 128), (31, 64)]);
     }
 }

@@ -147,6 +147,18 @@ fn a_declared_failure_reaches_the_joiner() {
 }
 
 #[test]
+fn a_task_that_has_failed_still_joins_on_the_pool_that_it_names() {
+    let (home, other) = (pool(Config::fork_join(1)), pool(Config::fork_join(1)));
+    let mut joined = None;
+    let fail_and_join = || {
+        oxpool::fail_current(Failure::new("earlier"));
+        joined = Some(other.join(|| other.is_own_thread(), || other.is_own_thread()));
+    };
+    assert_eq!(failure_of(home.join(fail_and_join, || ())), "earlier");
+    assert_eq!(joined, Some(Ok((true, true))));
+}
+
+#[test]
 fn a_hundred_thousand_forks_from_one_task_and_a_deep_recursion_work() {
     fn depth(n: u32) -> u32 {
         if n == 0 { 0 } else { join(|| (), || join(|| depth(n - 1), || ()).0).1 + 1 }

@@ -136,6 +136,20 @@ impl Pool {
     }
 }
 
+/// Runs the calling test again in a new process, for state that other tests would share.
+pub fn in_new_process(test: fn()) {
+    const IS_NEW: &str = "OXPOOL_TEST_IS_IN_NEW_PROCESS";
+    if std::env::var_os(IS_NEW).is_some() {
+        let _watchdog = Watchdog::start(None);
+        return test();
+    }
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", thread::current().name().unwrap()]).env(IS_NEW, "");
+    let output = command.stderr(std::process::Stdio::inherit()).output().unwrap();
+    let report = String::from_utf8(output.stdout).unwrap();
+    assert!(report.contains("ok. 1 passed"), "{report}");
+}
+
 /// The plainest thread factory.
 pub fn spawn(thread: PoolThread) -> io::Result<Box<dyn ThreadHandle>> {
     thread::spawn(|| thread.run());

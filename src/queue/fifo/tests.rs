@@ -1,5 +1,7 @@
 use super::*;
+use crate::effort::{fetches, steps_of};
 use crate::job::Once;
+use crate::support::in_new_process;
 
 /// A task's stamp if it is bare, or else its cell.
 type Expected = Result<u64, CellRef>;
@@ -55,4 +57,50 @@ fn a_few_survivors_of_many_cancellations_share_a_few_chunks() {
     tasks.iter().filter_map(|task| task.as_ref().err()).for_each(|cell| _ = fifo.withdraw(cell));
     assert!(fifo.0.older.iter().map(Vec::capacity).sum::<usize>() <= 6 * CHUNK);
     assert_eq!(std::iter::from_fn(|| fifo.pop()).count(), 2 * CHUNK);
+}
+
+fn push_bare(inbox: &mut Inbox, count: usize) {
+    (0..count).for_each(|_| _ = push(inbox, Some(0)));
+}
+
+#[test]
+fn chunks_are_small_until_one_overflows_and_are_then_used_again() {
+    let (mut inbox, mut outlet) = (Inbox::default(), Outlet::default());
+    push_bare(&mut inbox, SMALL_CHUNK);
+    assert_eq!(inbox.newest.capacity(), SMALL_CHUNK);
+    push_bare(&mut inbox, CHUNK + 1);
+    assert_eq!(Vec::from_iter(inbox.chunks().map(|c| c.capacity())), [SMALL_CHUNK, CHUNK, CHUNK]);
+    let first_chunk = inbox.older[0].as_ptr();
+    (0..=SMALL_CHUNK).for_each(|_| drop(Fifo(&mut inbox, &mut outlet).pop()));
+    assert_eq!(inbox.spare.as_ptr(), first_chunk);
+}
+
+#[test]
+fn stamps_stay_in_the_inbox_while_the_outlet_has_enough() {
+    let (mut inbox, mut outlet) = (Inbox::default(), Outlet::default());
+    push_bare(&mut inbox, SMALL_CHUNK + CHUNK);
+    (0..SMALL_CHUNK).for_each(|_| drop(Fifo(&mut inbox, &mut outlet).pop()));
+    push_bare(&mut inbox, 1);
+    Fifo(&mut inbox, &mut outlet).pop();
+    assert_eq!(inbox.stamps.len(), 1);
+}
+
+#[test]
+fn each_cell_after_the_first_is_fetched_in_turn_half_as_far_ahead_as_its_slot() {
+    in_new_process(|| {
+        let (mut inbox, mut outlet) = (Inbox::default(), Outlet::default());
+        let cells = [(); 100].map(|()| push(&mut inbox, None).unwrap_err());
+        let steps = steps_of(|| (0..10).for_each(|_| drop(Fifo(&mut inbox, &mut outlet).pop())));
+        let is_fetched = cells.map(|cell| fetches(&steps).contains(&cell.as_ptr().addr().get()));
+        assert!(is_fetched[1..10 + AHEAD / 2].iter().all(|&is_fetched| is_fetched));
+        assert!(!is_fetched[AHEAD..].contains(&true));
+    });
+}
+
+#[test]
+fn dead_entries_are_swept_only_when_they_outnumber_the_live_ones() {
+    let (mut inbox, mut outlet) = (Inbox::default(), Outlet::default());
+    let cells = [(); 4].map(|()| push(&mut inbox, None).unwrap_err());
+    let entries = cells.map(|cell| (Fifo(&mut inbox, &mut outlet).withdraw(&cell), inbox.len()).1);
+    assert_eq!(entries, [4, 4, 1, 0]);
 }

@@ -138,6 +138,8 @@ unsafe fn free_in_other_block(block: *mut Block, bits: u64, size: usize) {
 #[cfg(not(loom))]
 mod tests {
     use super::*;
+    use crate::effort::{fetches, locks, steps_of};
+    use crate::support::in_new_process;
 
     #[test]
     fn no_slot_is_handed_out_twice_while_threads_free_each_others_cells() {
@@ -168,6 +170,36 @@ mod tests {
         };
         std::thread::scope(|scope| {
             (0..4).for_each(|thread| _ = scope.spawn(move || churn(thread)))
+        });
+    }
+
+    #[test]
+    fn only_small_cells_share_blocks() {
+        let layouts = [LARGEST, LARGEST + GRAIN].map(|size| Layout::from_size_align(size, GRAIN));
+        let slots = layouts.map(|layout| allocate(layout.unwrap()).unwrap().1);
+        assert_eq!(slots.map(|slot| slot == OWN_ALLOCATION), [false, true]);
+    }
+
+    #[test]
+    fn a_thread_takes_single_slots_until_it_has_proved_busy_and_whole_blocks_then() {
+        in_new_process(|| {
+            let layout = Layout::new::<[u64; 29]>();
+            let locks_for =
+                |cells| locks(&steps_of(|| (0..cells).for_each(|_| _ = allocate(layout))));
+            assert_eq!([256, 640].map(locks_for), [256, 10]);
+        });
+    }
+
+    #[test]
+    fn cells_that_are_freed_in_order_have_later_ones_fetched() {
+        in_new_process(|| {
+            let layout = Layout::new::<[u64; 28]>();
+            let cells = [(); 258].map(|()| allocate(layout).unwrap());
+            // SAFETY: each came from `allocate`, and is freed once.
+            let [_, steps] =
+                [256, 257].map(|n| steps_of(|| unsafe { free(cells[n].0, layout, cells[n].1) }));
+            let later = cells[257].0.addr().get() + 4 * AHEAD * layout.size();
+            assert_eq!(fetches(&steps), [0, 64, 128, 192].map(|offset| later + offset));
         });
     }
 }

@@ -51,6 +51,11 @@ type Shard = [StaticMutex<Shelf>; LARGEST / GRAIN];
 static SHELVES: [CachePadded<Shard>; SHARDS] =
     [const { CachePadded::new([const { StaticMutex::new(Shelf::new()) }; _]) }; _];
 
+/// Threads mostly differ in these bits of their stack's address.
+fn shard_of(stack: usize) -> usize {
+    (stack >> 23) % SHARDS
+}
+
 fn block_layout(slot_size: usize) -> Layout {
     Layout::from_size_align(size_of::<Block>() + SLOTS * slot_size, GRAIN)
         .expect("a block is small")
@@ -61,8 +66,7 @@ impl Slots {
 
     /// One slot from a shelf, or else all that its block has left. `None` if memory is short.
     pub(super) fn from_shelf(size: usize, wants_many: bool) -> Option<Self> {
-        // Threads mostly differ in these bits of their stack's address.
-        let shelf = &SHELVES[((&raw const size).addr() >> 23) % SHARDS][size / GRAIN - 1];
+        let shelf = &SHELVES[shard_of((&raw const size).addr())][size / GRAIN - 1];
         let mut locked = shelf.lock();
         if locked.current.bits == 0 {
             locked.restock(shelf, size)?;
@@ -185,5 +189,62 @@ impl Shelf {
             }
             if previous.is_null() { self.reusable = next } else { (*previous).next = next }
         }
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use super::*;
+    use crate::effort::{fetches, steps_of};
+
+    /// One cache line, so that each slot is one fetch.
+    const SIZE: usize = 64;
+
+    /// A shelf that no other test uses, and its first `N` blocks.
+    fn shelf_with<const N: usize>() -> (&'static StaticMutex<Shelf>, [Slots; N]) {
+        let shelf = &*Box::leak(Box::new(StaticMutex::new(Shelf::new())));
+        (shelf, [(); N].map(|()| restock(shelf)))
+    }
+
+    fn restock(shelf: &'static StaticMutex<Shelf>) -> Slots {
+        let mut locked = shelf.lock();
+        locked.restock(shelf, SIZE).unwrap();
+        locked.current
+    }
+
+    fn addresses(block: Slots, slots: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        slots.into_iter().map(|index| block.address(index).addr()).collect()
+    }
+
+    #[test]
+    fn each_slot_of_a_new_block_is_fetched_a_little_before_it_is_taken() {
+        let (shelf, []) = shelf_with();
+        let steps = steps_of(|| {
+            let mut slots = restock(shelf);
+            (0..SLOTS).for_each(|_| _ = slots.take_first());
+        });
+        assert_eq!(fetches(&steps), addresses(shelf.lock().current, 0..SLOTS + AHEAD));
+    }
+
+    #[test]
+    fn the_free_slots_of_a_used_block_are_fetched_at_once() {
+        let (shelf, blocks) = shelf_with::<2>();
+        let even_slots = u64::MAX / 3;
+        // SAFETY: no cell is in them.
+        blocks.into_iter().for_each(|all| unsafe { Slots { bits: even_slots, ..all }.give_back() });
+        let steps = steps_of(|| restock(shelf).take_first());
+        assert_eq!(fetches(&steps), addresses(blocks[0], (0..SLOTS).step_by(2)));
+    }
+
+    #[test]
+    fn a_thread_that_wants_one_slot_gets_no_more() {
+        assert_eq!(Slots::from_shelf(GRAIN, false).unwrap().bits.count_ones(), 1);
+    }
+
+    #[test]
+    fn threads_with_neighbouring_stacks_have_their_own_shelves_which_take_little_room() {
+        assert!((0..SHARDS).map(|thread| shard_of(thread * (8 << 20))).eq(0..SHARDS));
+        assert!(size_of_val(&SHELVES) <= 16 << 10);
     }
 }

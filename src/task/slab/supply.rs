@@ -244,4 +244,17 @@ mod tests {
         blocks.into_iter().for_each(|block| give_back(&mut supply, block));
         assert!(pages(&supply).is_empty());
     }
+
+    #[test]
+    fn a_page_is_spared_once_it_is_half_empty_and_left_whole_if_it_fills_again() {
+        let mut supply = Supply::new();
+        let mut blocks = take(&mut supply, 2 * PER_PAGE + 1);
+        while supply.huge.as_ref().unwrap().spared.is_none() {
+            give_back(&mut supply, blocks.pop().unwrap());
+        }
+        assert_eq!(pages(&supply)[0].blocks, PER_PAGE / 2);
+        take(&mut supply, 1);
+        supply.huge.as_mut().unwrap().trim_spared(BLOCK);
+        assert_eq!(pages(&supply)[0].peak, PER_PAGE);
+    }
 }
