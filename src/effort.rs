@@ -68,7 +68,8 @@ mod watching {
         };
         let installed = DropGuard::new((), |()| OBSERVER.set(None));
         // SAFETY: the guard removes it before its borrows end.
-        OBSERVER.set(Some(unsafe { mem::transmute::<&mut dyn FnMut(Step), _>(record) }));
+        let record: &'static mut dyn FnMut(Step) = unsafe { mem::transmute(record) };
+        OBSERVER.set(Some(record));
         code();
         drop(installed);
         steps

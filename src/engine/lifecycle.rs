@@ -131,7 +131,9 @@ impl Engine {
             self.call_back(|| visit(task.info()));
             task
         });
-        locked.give_up_all(tasks, count, &Error::Cancelled).finish();
+        if count > 0 {
+            locked.give_up_all(tasks, count, &Error::Cancelled).finish();
+        }
         Ok(count)
     }
 
@@ -253,5 +255,21 @@ impl Locked<'_> {
             steals: dispatch.steals,
             timing: dispatch.timings.as_ref().map(|timings| timings.summary(self.engine.cpus)),
         }
+    }
+}
+
+#[cfg(test)]
+#[cfg(not(loom))]
+mod tests {
+    use crate::Config;
+    use crate::effort::{Step, steps_with};
+    use crate::engine::rig::Rig;
+
+    #[test]
+    fn a_cancel_that_finds_nothing_never_makes_an_idle_pool_look_busy() {
+        let rig = Rig::new(Config::cached());
+        let control = Step::Lock(std::ptr::from_ref(&*rig.control).addr());
+        let look = |step| assert!(step != control || rig.lock().is_idle());
+        assert!(steps_with(look, || rig.pool.cancel_queued()).contains(&control));
     }
 }
