@@ -46,7 +46,7 @@ class Test:
             command = [programs[self.program], "--exact", self.name]
         # Some mutants allocate or start threads without end.
         with subprocess.Popen(
-            ["prlimit", f"--as={8 << 30}", "--core=0", *command],
+            ["prlimit", f"--as={4 << 30}", "--core=0", *command],
             cwd=ROOT,
             env=os.environ | {"MALLOC_ARENA_MAX": "2", "RUST_BACKTRACE": "0"} | settings,
             stdout=subprocess.DEVNULL,
