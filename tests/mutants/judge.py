@@ -26,6 +26,8 @@ MEMORY = OUTPUT / "catchers.json"
 TRIES_TO_REPEAT = 20
 # Equivalent mutants run only to show that nothing is caught falsely, and skip tests this slow.
 SLOW = 5
+# Far more than any test starts, and far fewer than would use up the process IDs.
+MORE_THREADS = 3000
 
 
 @dataclass
@@ -39,12 +41,12 @@ class Test:
         return f"{Path(self.program).name} {self.name}"
 
     def run(self, programs: dict[str, Path], limit: float, **settings: str) -> str:
-        """Says whether it `passes`, `fails` or `hangs`."""
+        """Says whether it `passes`, `fails`, `hangs` or `swarms` with threads."""
         if self.program in C_PROGRAMS:
             command, settings["LD_PRELOAD"] = [self.program, self.name], str(programs["library"])
         else:
             command = [programs[self.program], "--exact", self.name]
-        # Some mutants allocate or start threads without end.
+        # Some mutants allocate without end.
         with subprocess.Popen(
             ["prlimit", f"--as={4 << 30}", "--core=0", *command],
             cwd=ROOT,
@@ -53,12 +55,26 @@ class Test:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         ) as process:
-            ending = os.pidfd_open(process.pid)
-            has_ended = select.select([ending], [], [], limit)[0]
-            os.close(ending)
+            trouble = await_end(process.pid, limit)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        return "hangs" if not has_ended else "fails" if process.returncode else "passes"
+        return trouble or ("fails" if process.returncode else "passes")
+
+
+def threads_on_machine() -> int:
+    return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
+
+
+def await_end(pid: int, limit: float) -> str | None:
+    """Says why it gave up, if it did. No resource limit bounds the threads of root."""
+    deadline, most_threads = time.monotonic() + limit, threads_on_machine() + MORE_THREADS
+    with os.fdopen(os.pidfd_open(pid)) as ending:
+        while not select.select([ending], [], [], 0.05)[0]:
+            if threads_on_machine() > most_threads:
+                return "swarms"
+            if time.monotonic() > deadline:
+                return "hangs"
+    return None
 
 
 def rust_tests(programs: dict[str, Path]) -> list[Test]:
