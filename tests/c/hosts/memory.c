@@ -18,9 +18,11 @@ static size_t bytes_in_statm(const char *field_format) {
     return pages * (size_t)getpagesize();
 }
 
+/* Without the pages of files, since the library's code comes in as it is first used. */
 static size_t resident_bytes(void) {
     malloc_trim(0);
-    return bytes_in_statm("%*u %zu");
+    size_t of_files = bytes_in_statm("%*u %*u %zu");
+    return bytes_in_statm("%*u %zu") - of_files;
 }
 
 static void *never_runs(void *unused) {
