@@ -104,3 +104,16 @@ fn dead_entries_are_swept_only_when_they_outnumber_the_live_ones() {
     let entries = cells.map(|cell| (Fifo(&mut inbox, &mut outlet).withdraw(&cell), inbox.len()).1);
     assert_eq!(entries, [4, 4, 1, 0]);
 }
+
+#[test]
+fn buffers_are_released_only_after_a_burst_and_once_no_task_is_left() {
+    for (tasks, is_released) in [(1, false), (SMALL_CHUNK + 1, true)] {
+        let (mut inbox, mut outlet) = (Inbox::default(), Outlet::default());
+        push_bare(&mut inbox, tasks);
+        let mut fifo = Fifo(&mut inbox, &mut outlet);
+        fifo.release_buffers();
+        assert_eq!(std::iter::from_fn(|| fifo.pop()).count(), tasks);
+        fifo.release_buffers();
+        assert_eq!(outlet.tasks.capacity() == 0, is_released);
+    }
+}
