@@ -149,5 +149,4 @@ class Judge:
         return None
 
     def remember(self) -> None:
-        known = json.loads(MEMORY.read_text()) if MEMORY.exists() else {}
-        MEMORY.write_text(json.dumps(known | self.catchers, indent=0))
+        MEMORY.write_text(json.dumps(self.catchers, indent=0))
